@@ -1,0 +1,50 @@
+"""The errors that Lanewise raises."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Error(Exception):
+    """Base of every Lanewise error. `operation` and `field` say what it is about, or are None."""
+
+    def __init__(self, message: str, *, operation: str | None = None, field: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.operation = operation
+        self.field = field
+
+    def __str__(self) -> str:
+        return f"{self.operation}: {self.message}" if self.operation else self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Subclasses have constructors of their own, so a copy is rebuilt from its attributes.
+        return _restore, (type(self), self.args), self.__dict__
+
+
+def _restore(kind: type[Error], args: tuple[Any, ...]) -> Error:
+    return kind.__new__(kind, *args)
+
+
+class InvalidRequest(Error, ValueError):
+    """Parameters or tensor specs break a rule of the operation."""
+
+
+class InvalidBinding(Error, ValueError):
+    """The buffers of a call do not fit its plan. Nothing was written."""
+
+
+class UnsupportedTarget(Error):
+    """The target, or something that it needs, is missing."""
+
+
+class QueueFull(Error):
+    """The runtime's queue had no room for a job."""
+
+
+class ExecutionFailed(Error):
+    """A job was accepted but did not finish."""
+
+
+class KernelError(Error):
+    """A kernel's source breaks a rule of the kernel language, or cannot be compiled."""
