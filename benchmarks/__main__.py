@@ -1,0 +1,5 @@
+import typer
+
+from benchmarks.harness.cli import main
+
+typer.run(main)
