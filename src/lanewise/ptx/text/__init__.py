@@ -1,0 +1,1 @@
+"""PTX text: the parser, its tree and the printer."""
