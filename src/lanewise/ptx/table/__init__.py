@@ -1,0 +1,56 @@
+"""The PTX instruction set as data, and the one resolver that reads it.
+
+    forms = resolve("shfl.sync.bfly.b32")         # every operand list that the spelling takes; all of one family
+    form = select("shfl.sync.bfly.b32", ["x|x", "x", "x", "x", "x"])   # the one that fits the written operands
+    form.fields["mode"], form.operands, form.results, form.effects, form.tier, form.least_target
+
+`schema.py` describes what a `Form` holds, and `family.py` the notation of the files under `families/`.
+"""
+
+from lanewise.ptx.table.family import Family
+from lanewise.ptx.table.resolver import (
+    NoSuchForm,
+    UnknownSpelling,
+    families,
+    family,
+    forms_of,
+    opcodes,
+    resolve,
+    select,
+    spellings_of,
+)
+from lanewise.ptx.table.schema import Effects, Form, Kind, Memory, Operand, Role, Tier
+from lanewise.ptx.table.special_registers import SpecialRegister, special_register, special_registers
+from lanewise.ptx.table.targets import LATEST_VERSION, TARGETS, Availability, Target, Version, version_text
+from lanewise.ptx.table.types import bits, register_type
+
+__all__ = [
+    "LATEST_VERSION",
+    "TARGETS",
+    "Availability",
+    "Effects",
+    "Family",
+    "Form",
+    "Kind",
+    "Memory",
+    "NoSuchForm",
+    "Operand",
+    "Role",
+    "SpecialRegister",
+    "Target",
+    "Tier",
+    "UnknownSpelling",
+    "Version",
+    "bits",
+    "families",
+    "family",
+    "forms_of",
+    "opcodes",
+    "register_type",
+    "resolve",
+    "select",
+    "special_register",
+    "special_registers",
+    "spellings_of",
+    "version_text",
+]
