@@ -49,10 +49,11 @@ def label_bars(axes: Any, bars: Any, results: Sequence[Result]) -> None:
         assert result.ours is not None and result.fastest_peer is not None
         theirs = result.peers[result.fastest_peer]
         times = f"{duration(result.ours.median)}; {result.fastest_peer} {duration(theirs.median)}"
+        multiple = f"{bar.get_width():.{2 if bar.get_width() < 2 else 1}f}x"  # 0.96 must not pass for a draw.
         # The label of a lost race starts past the line at 1, which would otherwise cross it.
         end = (max(bar.get_width(), 1), bar.get_y() + bar.get_height() / 2)
         place = {"textcoords": "offset points", "va": "center", "annotation_clip": False}
-        ratio = axes.annotate(f"{result.ratio:.1f}x", end, (5, 0), color=bar.get_facecolor(), weight="bold", **place)
+        ratio = axes.annotate(multiple, end, (5, 0), color=bar.get_facecolor(), weight="bold", **place)
         axes.annotate(times, (1, 0.5), (7, 0), xycoords=ratio, size=8.5, **place)
 
 

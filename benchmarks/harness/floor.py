@@ -1,7 +1,9 @@
 """The time that a case's bytes take to move, at the rates of the C library's memchr, memset and memmove."""
 
-import ctypes
 from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
 
 from benchmarks.harness.cases import Call
 from benchmarks.harness.inputs import CACHE_LINE
@@ -11,15 +13,16 @@ from benchmarks.harness.results import Floor, Timing
 def probes(working_set: int) -> dict[str, Call]:
     """Calls that read, write and copy within `working_set` bytes, and so in the same level of cache as the case."""
     storage = bytearray(b"\1") * (working_set + 2 * CACHE_LINE)
-    base = ctypes.addressof(ctypes.c_char.from_buffer(storage))
-    start = -base % CACHE_LINE
+    array = np.frombuffer(storage, np.uint8)
+    start = -array.ctypes.data % CACHE_LINE
     half = working_set // 2
-    second_half = base + start + half + -half % CACHE_LINE
-    # The first closure keeps the storage alive for the other two, so the three stay together.
+    middle = start + half + -half % CACHE_LINE
+    source, target = array[start : start + half].data, array[middle : middle + half].data
+    # These reach the C library more cheaply than ctypes does, which would inflate the floor of a small case.
     return {
-        "floor/read": lambda: storage.find(0, start, start + working_set),
-        "floor/write": lambda: ctypes.memset(base + start, 1, working_set),
-        "floor/copy": lambda: ctypes.memmove(second_half, base + start, half),
+        "floor/read": partial(storage.find, 0, start, start + working_set),
+        "floor/write": partial(array[start : start + working_set].fill, 1),
+        "floor/copy": partial(target.__setitem__, slice(None), source),
     }
 
 

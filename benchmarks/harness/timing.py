@@ -42,8 +42,7 @@ def take_turns(calls: Mapping[str, Call], *, rounds: int, disturb: Call | None =
     """Time each call. With `disturb`, a turn is that call, untimed, and then a single timed call."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     spent = 0.0
-    collecting = gc.isenabled()
-    gc.disable()
+    gc.freeze()  # A collection that walked the peers' modules would land in some contestant's tail.
     try:
         for done in range(rounds):
             if done >= LEAST_ROUNDS and spent > rounds * ROUND_SECONDS:
@@ -55,8 +54,7 @@ def take_turns(calls: Mapping[str, Call], *, rounds: int, disturb: Call | None =
                 samples[name] += turn
                 spent += sum(turn)
     finally:
-        if collecting:
-            gc.enable()
+        gc.unfreeze()
     return {name: summarise(times) for name, times in samples.items()}
 
 
