@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test test-full lint demo bench clean
+.PHONY: test test-full test-arm lint demo bench clean
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
 
 test-full: $(VENV)/.test $(VENV)/.full $(VENV)/.peers
 	$(BIN)/pytest -q -n 2 -m ""
+
+# ARGS replaces the folders: make test-arm ARGS="tests/lang -x"
+ARM_TESTS := tests/contract tests/codegen tests/lang tests/authoring tests/ops tests/runtime tests/vision
+test-arm: $(VENV)/.package
+	$(BIN)/python tools/arm_env.py
+	build/arm/python -m pytest -q -n 2 $(or $(ARGS),$(ARM_TESTS))
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
