@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lanewise.ptx.errors import CheckError, EmulationError, ParseError, PtxError, TranspileError
+    from lanewise.ptx.tensor_map import TensorMap
     from lanewise.ptx.text.parser import parse
     from lanewise.ptx.text.tree import Module
 
@@ -17,6 +18,7 @@ _HOMES = {
     "Module": "text.tree",
     "ParseError": "errors",
     "PtxError": "errors",
+    "TensorMap": "tensor_map",
     "TranspileError": "errors",
     "parse": "text.parser",
 }
@@ -27,6 +29,7 @@ __all__ = [
     "Module",
     "ParseError",
     "PtxError",
+    "TensorMap",
     "TranspileError",
     "parse",
 ]

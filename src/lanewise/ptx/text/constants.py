@@ -20,8 +20,12 @@ _DECIMAL_FLOAT = re.compile(r"(?:\d++\.\d*+|\.\d++)(?:[eE][-+]?\d+)?|\d++[eE][-+
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt},
-    **{">": operator.gt, "<=": operator.le, ">=": operator.ge},
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
 }
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE: dict[str, Callable[[int, int], int]] = {"&": operator.and_, "|": operator.or_, "^": operator.xor}

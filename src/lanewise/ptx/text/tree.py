@@ -15,8 +15,18 @@ from typing import TypeAlias
 # Bytes of each type that a variable can have. The opaque types are handles.
 TYPE_BYTES = {
     **{f"{kind}{bits}": bits // 8 for kind in "bus" for bits in (8, 16, 32, 64)},
-    **{"b128": 16, "f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "f32": 4, "f64": 8, "f32x2": 8, "pred": 1},
-    **{"texref": 8, "samplerref": 8, "surfref": 8},
+    "b128": 16,
+    "f16": 2,
+    "bf16": 2,
+    "f16x2": 4,
+    "bf16x2": 4,
+    "f32": 4,
+    "f64": 8,
+    "f32x2": 8,
+    "pred": 1,
+    "texref": 8,
+    "samplerref": 8,
+    "surfref": 8,
 }
 
 
@@ -178,7 +188,7 @@ class Label(Node):
 
 @dataclass(frozen=True, slots=True)
 class Directive(Node):
-    """A directive that takes a list of plain values: `.maxntid 256, 1, 1`, `.noreturn`, `.managed`, a later `.target`."""
+    """A directive with a list of plain values: `.maxntid 256, 1, 1`, `.noreturn`, `.managed`, a later `.target`."""
 
     name: str
     values: tuple[int | str, ...] = ()

@@ -1,0 +1,83 @@
+"""The Triton sources of the corpus. Importing this needs Triton."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def masked_add(a, b, out, n, BLOCK: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = index < n
+    tl.store(out + index, tl.load(a + index, inside) + tl.load(b + index, inside), inside)
+
+
+@triton.jit
+def softmax_rows(x, out, n, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    place = tl.program_id(0) * n + column
+    values = tl.load(x + place, column < n, other=-float("inf"))
+    powers = tl.exp(values - tl.max(values))
+    tl.store(out + place, powers / tl.sum(powers), column < n)
+
+
+@triton.jit
+def layer_norm(x, out, BLOCK: tl.constexpr):
+    place = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + place).to(tl.float32)
+    centred = values - tl.sum(values) / BLOCK
+    tl.store(out + place, (centred * tl.rsqrt(tl.sum(centred * centred) / BLOCK + 1e-5)).to(tl.float16))
+
+
+@triton.jit
+def cumulative_sum(x, out, BLOCK: tl.constexpr):
+    place = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + place, tl.cumsum(tl.load(x + place)))
+
+
+@triton.jit
+def sort_rows(x, out, BLOCK: tl.constexpr):
+    place = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + place, tl.sort(tl.load(x + place)))
+
+
+@triton.jit
+def scatter_add(index, values, out, BLOCK: tl.constexpr):
+    place = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(out + tl.load(index + place), tl.load(values + place))
+
+
+@triton.jit
+def transpose_tile(x, out, SIZE: tl.constexpr):
+    place = tl.arange(0, SIZE)[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
+    tl.store(out + place, tl.trans(tl.load(x + place)))
+
+
+@triton.jit
+def matmul(a, b, c, n, k, TILE: tl.constexpr, STEP: tl.constexpr, A_BY_ROWS: tl.constexpr, B_BY_ROWS: tl.constexpr):
+    """All three matrices have sides of n or k. An operand that is not stored by rows is stored by columns."""
+    rows = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    columns = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
+    total = tl.zeros((TILE, TILE), c.dtype.element_ty)
+    for first in range(0, k, STEP):
+        inner = first + tl.arange(0, STEP)
+        left = tl.load(a + (rows * k + inner[None, :] if A_BY_ROWS else rows + inner[None, :] * n))
+        right = tl.load(b + (inner[:, None] * n + columns if B_BY_ROWS else inner[:, None] + columns * k))
+        total = tl.dot(left, right, total, out_dtype=c.dtype.element_ty)
+    tl.store(c + rows * n + columns, total)
+
+
+@triton.jit
+def chained_matmul(a, b, c, out, SIZE: tl.constexpr):
+    """As in attention, the second product takes its left operand from registers."""
+    place = tl.arange(0, SIZE)[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
+    first = tl.dot(tl.load(a + place), tl.load(b + place)).to(tl.float16)
+    tl.store(out + place, tl.dot(first, tl.load(c + place)))
+
+
+@triton.jit
+def descriptor_matmul(a, b, c, k, TILE: tl.constexpr, STEP: tl.constexpr):
+    row, column = tl.program_id(0) * TILE, tl.program_id(1) * TILE
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for first in range(0, k, STEP):
+        total = tl.dot(a.load([row, first]), b.load([first, column]), total)
+    c.store([row, column], total.to(tl.float16))
