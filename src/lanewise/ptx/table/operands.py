@@ -65,6 +65,8 @@ def _operand(text: str, default_type: str) -> Operand:
     if " | " in text:
         first, second = (_operand(half, default_type) for half in text.split(" | "))
         return Operand(first.name, Kind.PAIR, first.role, parts=(first, replace(second, role=first.role)))
+    if text == "_":
+        return Operand("_", Kind.SINK, Role.OUT, sink=True)
     if text.endswith("?"):
         return replace(_operand(text[:-1], default_type), optional=True)
     if text.startswith("[") and "," in text:

@@ -63,6 +63,7 @@ class Kind(StrEnum):
     PAIR = "pair"  # d|p: the two `parts`
     LABEL = "label"  # a label, or the name of a function, prototype or list of targets
     LIST = "list"  # a call's (a, b, c), of any length
+    SINK = "sink"  # only `_`: the place of a result that this form does not have
     ANY = "any"  # not described; only in families that are not strict
 
 
@@ -142,7 +143,7 @@ class Form:
     @property
     def results(self) -> tuple[Operand, ...]:
         """The leaves that it writes."""
-        return tuple(leaf for leaf in self.leaves if leaf.role is not Role.IN)
+        return tuple(leaf for leaf in self.leaves if leaf.role is not Role.IN and leaf.kind is not Kind.SINK)
 
     @property
     def result_types(self) -> tuple[str, ...]:

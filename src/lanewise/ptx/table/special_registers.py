@@ -75,6 +75,7 @@ _REGISTERS = (
     ("10.33", "current_graph_exec", "u64", _INVARIANT, "8.0 sm_50"),
     ("10.34", "perctamemoryoffset", "u64", _INVARIANT, "9.4 sm_80"),
     ("10.35", "perctamemorysize", "u64", _INVARIANT, "9.4 sm_80"),
+    ("10", "locality_domain_id locality_domain_supplemental_sm", "u32", _VOLATILE, "9.5"),
 )
 
 

@@ -60,13 +60,14 @@ def _rounded_or_approximate(name: str, section: str, *more: Syntax) -> Family:
     )
 
 
-def _approximate(name: str, section: str) -> Family:
+def _approximate(name: str, section: str, *more: Syntax) -> Family:
     return Family(
         name,
         section,
         PURE,
         Syntax(".approx{.ftz}.$type", "out d, a", "1.4"),
         Syntax(".$type", "out d, a", IMPLICIT_APPROX),
+        *more,
         type="f32",
     )
 
@@ -129,8 +130,8 @@ FAMILIES = (
         needs={"type=f64": "sm_13"},
         type="f32 f64",
     ),
-    _approximate("sin", "9.7.3.18"),
-    _approximate("cos", "9.7.3.19"),
+    _approximate("sin", "9.7.3.18", Syntax(".approx.2pi.ftz.$type", "out d, a", "9.5")),
+    _approximate("cos", "9.7.3.19", Syntax(".approx.2pi.ftz.$type", "out d, a", "9.5")),
     _approximate("lg2", "9.7.3.20"),
     _approximate("ex2", "9.7.3.21"),
     Family("tanh", "9.7.3.22", PURE, Syntax(".approx.$type", "out d, a", "7.0 sm_75", type="f32")),
