@@ -1,5 +1,48 @@
-"""Fast, checked pre- and postprocessing for vision models."""
+"""Fast, checked pre- and postprocessing for vision models.
 
-from lanewise.contract.errors import Error, ExecutionFailed, InvalidBinding, InvalidRequest, QueueFull, UnsupportedTarget
+Users import from here and from `lanewise.ops.*`, `lanewise.lang`, `lanewise.ptx` and `lanewise.authoring`. Every other
+module is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lanewise.contract.errors import (
+    Error,
+    ExecutionFailed,
+    InvalidBinding,
+    InvalidRequest,
+    QueueFull,
+    UnsupportedTarget,
+)
+
+if TYPE_CHECKING:
+    from lanewise.contract.executable import Executable as Executable
+    from lanewise.contract.geometry import Geometry as Geometry
+    from lanewise.contract.spec import TensorSpec as TensorSpec
+    from lanewise.vision.conversions import cast as cast
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so a program pays only for the operations that it calls.
+_HOMES = {
+    "Executable": "contract.executable",
+    "Geometry": "contract.geometry",
+    "TensorSpec": "contract.spec",
+    "cast": "vision.conversions",
+}
 
 __all__ = ["Error", "ExecutionFailed", "InvalidBinding", "InvalidRequest", "QueueFull", "UnsupportedTarget"]
+__all__ += list(_HOMES)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+        globals()[name] = value = getattr(importlib.import_module(f"lanewise.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

@@ -1,0 +1,41 @@
+"""What an operation is made of. docs/adding-an-operation.md is the guide."""
+
+from lanewise.authoring.call import Band, Call, Tensor
+from lanewise.authoring.context import Context
+from lanewise.authoring.elementwise import Access, Walk, WalkLayout, plan_walk, walk
+from lanewise.authoring.operation import Operation
+from lanewise.authoring.program import Program
+from lanewise.contract.checks import require_count, require_dtype, require_shape, require_spec
+from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.executable import Executable
+from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
+from lanewise.contract.params import Params
+from lanewise.contract.plan import Plan
+from lanewise.contract.request import Request
+from lanewise.contract.spec import TensorSpec
+
+__all__ = [
+    "PLACEMENT_FIELDS",
+    "Access",
+    "Band",
+    "Call",
+    "Context",
+    "Executable",
+    "Geometry",
+    "InvalidRequest",
+    "Operation",
+    "Params",
+    "Plan",
+    "Program",
+    "Request",
+    "Tensor",
+    "TensorSpec",
+    "Walk",
+    "WalkLayout",
+    "plan_walk",
+    "require_count",
+    "require_dtype",
+    "require_shape",
+    "require_spec",
+    "walk",
+]

@@ -1,0 +1,51 @@
+"""Cast beside PyTorch and NumPy, and the cost of one checked call."""
+
+from functools import partial
+
+import numpy as np
+
+import lanewise as lw
+from benchmarks.harness import Race, case, optional, prepared
+from benchmarks.harness.inputs import aligned, normal
+from lanewise.ops import cast
+
+torch = optional("torch")
+
+TENSOR = (3, 640, 640)
+
+
+def as_torch(array):
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+@case("cast/nhwc-to-nchw", "float32", "float16", channels_last=True)
+@case("cast/from-float8", "float8_e4m3fn", "float32")
+@case("cast/from-float16", "float16", "float32")
+@case("cast/float8", "float32", "float8_e4m3fn")
+@case("cast/float16", "float32", "float16")
+@case("cast/bfloat16", "float32", "bfloat16")
+def convert(source, dtype, channels_last=False):
+    x = aligned((*TENSOR[1:], 3), source).transpose(2, 0, 1) if channels_last else aligned(TENSOR, source)
+    x[...] = normal(*TENSOR)
+    out, theirs = aligned(TENSOR, dtype), aligned(TENSOR, dtype)
+    return Race(
+        ours=lambda: lw.cast(x, dtype, out=out),
+        peers={
+            "torch": prepared(lambda: partial(as_torch(theirs).copy_, as_torch(x))),
+            "numpy": lambda: np.copyto(theirs, x, casting="unsafe"),
+        },
+        verify=lambda result: result.tobytes() == x.astype(dtype).tobytes(),
+        read=x.nbytes,
+        written=out.nbytes,
+    )
+
+
+@case("call/checked")
+def checked_call():
+    x, y, copy = normal(6), aligned((6,), "bfloat16"), aligned((6,), "float32")
+    plan = cast.check_inference(cast.Request([lw.TensorSpec.of(x)], [lw.TensorSpec.of(y)], cast.Params()))
+    return Race(
+        ours=lambda: cast.execute(plan, [x], [y]),
+        peers={"numpy copyto": lambda: np.copyto(copy, x)},
+        verify=lambda _: y.tobytes() == x.astype(y.dtype).tobytes(),
+    )

@@ -1,0 +1,134 @@
+"""`Operation`: builds an operation's public face from its admission and its kernels."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from lanewise.authoring import abi
+from lanewise.authoring.context import Context
+from lanewise.authoring.entry import native_entry
+from lanewise.authoring.launch import Launch
+from lanewise.authoring.program import Program
+from lanewise.contract.binding import address_of, check_binding
+from lanewise.contract.errors import Error, InvalidBinding, InvalidRequest, UnsupportedTarget
+from lanewise.contract.executable import Executable, Variant
+from lanewise.contract.params import Params
+from lanewise.contract.plan import Plan
+from lanewise.contract.request import Request
+from lanewise.contract.spec import TensorSpec
+
+ParamsT = TypeVar("ParamsT", bound=Params)
+
+
+class Operation(Generic[ParamsT]):
+    """An operation. Its methods are the functions that the operation's module exports.
+
+    `admit` checks every rule that involves tensors and returns the plan. `output_specs` derives dense outputs from
+    the inputs and parameters. `cpu` picks the kernel and its constants for a plan. The name is `params.operation`.
+    """
+
+    def __init__(
+        self,
+        *,
+        request: type[Request[ParamsT]],
+        params: type[ParamsT],
+        admit: Callable[[Any], Plan[Any]],
+        output_specs: Callable[[Sequence[TensorSpec], ParamsT], list[TensorSpec]],
+        cpu: Callable[[Plan[Any]], Program],
+        variants: Mapping[str, Variant] | None = None,
+    ) -> None:
+        if not params.operation or request is Request:
+            raise InvalidRequest("an operation needs its own subclass of Request, and `operation` set in its Params")
+        self.name = params.operation
+        self.request_type = request
+        self.params_type = params
+        self.targets: tuple[str, ...] = ("cpu",)
+        self.cpu_program = cpu
+        self._admit = admit
+        self._output_specs = output_specs
+        self._variants = dict(variants or {})
+        request.implementation = self
+
+    def check_inference(self, request: Request[ParamsT]) -> Plan[Any]:
+        """Check every rule that metadata can decide, and return the plan. Nothing is compiled."""
+        try:
+            if not isinstance(request, self.request_type):
+                raise InvalidRequest(f"expected this operation's Request, got {request!r}", field="request")
+            return self._admit(request)
+        except Error as error:
+            error.operation = error.operation or self.name
+            raise
+
+    def output_specs(self, inputs: Sequence[TensorSpec], params: ParamsT) -> list[TensorSpec]:
+        """The dense outputs that follow from these inputs and parameters."""
+        try:
+            return self._output_specs(self.request_type(inputs, (), params).inputs, params)
+        except Error as error:
+            error.operation = error.operation or self.name
+            raise
+
+    def make_executable(self, request: Request[ParamsT], target: str = "cpu") -> Executable:
+        """Check the request and compile it for `target`."""
+        return self.executable_of(self.check_inference(request), target)
+
+    def executable_of(self, plan: Plan[Any], target: str) -> Executable:
+        """Compile an admitted plan for `target`."""
+        if target not in self.targets:
+            message = f"has no kernels for target {target!r}; it runs on {', '.join(map(repr, self.targets))}"
+            raise UnsupportedTarget(message, operation=self.name, field="target")
+        self.launch_of(plan)
+        return Executable(plan, target, self._variants)
+
+    def create_context(self, plan: Plan[Any], *, workspace: Any = None) -> Context:
+        """Scratch for `execute`, allocated here or in the caller's `workspace` of `plan.workspace_bytes`."""
+        self.launch_of(plan)
+        return Context(plan, workspace)
+
+    def execute(
+        self, plan: Plan[Any], inputs: Sequence[Any], outputs: Sequence[Any], *, context: Context | None = None
+    ) -> None:
+        """Check the buffers and run on this thread. Without a `context`, any scratch is allocated for the call."""
+        try:
+            launch = plan.launch
+            if launch.operation is not self.name:
+                launch = self.launch_of(plan)
+        except AttributeError:
+            launch = self.launch_of(plan)
+        if context is None:
+            status = launch.execute(launch.descriptor, inputs, outputs, None)
+        elif type(context) is Context:
+            status = launch.execute(launch.descriptor, inputs, outputs, context._state)
+        else:
+            message = f"context must come from create_context(plan), got {type(context).__name__}"
+            raise InvalidBinding(message, operation=self.name, field="context")
+        if status:
+            self._settle(status, plan, inputs, outputs, context)
+
+    def launch_of(self, plan: Plan[Any]) -> Launch:
+        """The plan's CPU code, loaded on first use."""
+        if not isinstance(plan, Plan) or not isinstance(plan.request, self.request_type):
+            message = f"expected a plan from this operation's check_inference, got {plan!r}"
+            raise InvalidRequest(message, operation=self.name, field="plan")
+        if plan.launch is None:
+            plan.launch = Launch(plan, self.cpu_program(plan))
+        launch: Launch = plan.launch
+        return launch
+
+    def _settle(self, status: int, plan: Plan[Any], inputs: Any, outputs: Any, context: Context | None) -> None:
+        """Finish a call that the native entry did not: run it by the slower path, or raise."""
+        if status == abi.NOT_ACCEPTED:
+            arrays = check_binding(plan, inputs, outputs)
+            if context:
+                context._check_call(plan, arrays)
+            addresses = (ctypes.c_void_p * len(arrays))(*map(address_of, arrays))
+            state = address_of(context._state) if context else None
+            status = native_entry().run(plan.launch.descriptor, addresses, state)
+        if status == abi.CONTEXT_BUSY:
+            message = "context is in use by another call; create one for each thread"
+            raise InvalidBinding(message, operation=self.name, field="context")
+        if status == abi.NO_MEMORY:
+            raise MemoryError(f"{self.name}: cannot allocate {plan.workspace_bytes} bytes of scratch")
+        if status:
+            raise plan.launch.failure(status)

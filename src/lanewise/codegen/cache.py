@@ -1,0 +1,76 @@
+"""The disk cache of compiled objects. It is disposable: any failure is a miss."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from lanewise.codegen.target import Target
+
+FORMAT_VERSION = 1
+"""Part of every key. Raise it when the compiler's options or an entry's layout change."""
+MAX_BYTES = 256 << 20
+
+_SUFFIX = ".lwobj"
+_DIGEST_BYTES = 32
+
+
+def key_of(ir: str, target: Target, llvm_version: str) -> str:
+    facts = (FORMAT_VERSION, llvm_version, target.triple, target.cpu, target.features)
+    return hashlib.sha256(f"{facts}\n{ir}".encode()).hexdigest()
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("LANEWISE_CACHE_DIR"):
+        return Path(chosen).expanduser() / "kernels"
+    import platformdirs
+
+    return platformdirs.user_cache_path("lanewise") / "kernels"
+
+
+def read(key: str) -> bytes | None:
+    try:
+        entry = (_private_folder() / f"{key}{_SUFFIX}").read_bytes()
+    except (OSError, RuntimeError):
+        return None
+    digest, code = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    # One flipped bit in an object gives silently wrong results.
+    return code if digest == _digest(key, code) else None
+
+
+def write(key: str, code: bytes) -> None:
+    with suppress(OSError, RuntimeError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        directory = _private_folder()
+        draft = directory / f"draft-{os.urandom(8).hex()}{_SUFFIX}"
+        try:
+            draft.write_bytes(_digest(key, code) + code)
+            draft.replace(directory / f"{key}{_SUFFIX}")
+        finally:
+            draft.unlink(missing_ok=True)
+        _evict_oldest(directory)
+
+
+def _digest(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def _private_folder() -> Path:
+    """The cache's folder, unless another user could have put code there."""
+    directory = folder()
+    status = directory.stat()
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise PermissionError(f"{directory} is writable by others")
+    return directory
+
+
+def _evict_oldest(directory: Path) -> None:
+    entries = [(entry.stat(), entry.path) for entry in os.scandir(directory) if entry.name.endswith(_SUFFIX)]
+    excess = sum(status.st_size for status, _ in entries) - MAX_BYTES
+    for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
+        if excess <= 0:
+            break
+        os.unlink(path)
+        excess -= status.st_size

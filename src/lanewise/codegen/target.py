@@ -1,0 +1,24 @@
+"""`Target`: a processor that kernels are traced and compiled for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    family: Literal["x86", "arm", "nvptx"]
+    triple: str
+    cpu: str
+    """LLVM's name for the processor."""
+    features: tuple[str, ...]
+    """LLVM's names for the instruction sets in use. A word's override asks for them with `has`."""
+    vector_bytes: int
+    """The width of one vector register."""
+    check_bounds: bool = False
+    """Whether kernels check every access against the tensor that its pointer came from."""
+
+    def has(self, feature: str) -> bool:
+        return feature in self.features

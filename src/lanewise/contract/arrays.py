@@ -1,0 +1,37 @@
+"""Any array that a caller may bring, seen as a NumPy array without a copy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise.contract.dlpack import from_dlpack
+from lanewise.contract.errors import InvalidBinding
+
+
+def as_array(value: Any, field: str, operation: str | None = None) -> NDArray[Any]:
+    """A view of `value` that keeps it alive. `field` names it in errors."""
+    if type(value) is np.ndarray:
+        return value
+    try:
+        return _view(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InvalidBinding(f"{field} {error}", operation=operation, field=field) from error
+
+
+def _view(value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return value.view(np.ndarray)
+    if value is None:
+        raise TypeError("is None, not an array; if it came from an image reader or a camera, that read failed")
+    if hasattr(value, "__dlpack__"):
+        return from_dlpack(value)
+    if hasattr(value, "__array_interface__"):
+        return np.asarray(value)
+    try:
+        return np.asarray(memoryview(value))
+    except TypeError:
+        kind = type(value).__name__
+        raise TypeError(f"must be a NumPy array, a buffer or a DLPack tensor, got {kind}") from None

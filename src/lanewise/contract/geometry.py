@@ -1,0 +1,111 @@
+"""`Geometry`: where a frame's pixels went on the model's canvas."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.params import Params
+
+PLACEMENT_FIELDS = (
+    "source_x",
+    "source_y",
+    "source_width",
+    "source_height",
+    "left",
+    "top",
+    "scaled_width",
+    "scaled_height",
+)
+"""The columns of a placement tensor, int32 `[batch, 8]`, which Preproc writes and the decoders read."""
+
+
+class Geometry(Params, frozen=True, kw_only=True):
+    """The source rectangle was resized to `scaled_width` by `scaled_height` and put at (`left`, `top`) on the canvas.
+
+    The source is the whole frame, or for a crop the region whose corner is (`source_x`, `source_y`). `left` and `top`
+    are negative where the canvas cuts the picture. Coordinates are continuous: pixel k spans k to k + 1.
+    """
+
+    operation: ClassVar[str] = "geometry"
+
+    width: int
+    height: int
+    source_x: int = 0
+    source_y: int = 0
+    source_width: int
+    source_height: int
+    left: int = 0
+    top: int = 0
+    scaled_width: int
+    scaled_height: int
+
+    def check(self) -> None:
+        for field in self.__struct_fields__:
+            least = 1 if field in ("width", "height") else 0 if field.endswith(("width", "height")) else -(2**31)
+            if not least <= getattr(self, field) < 2**31:
+                self.refuse(field, f"must be from {least} to 2**31 - 1")
+
+    @classmethod
+    def identity(cls, *, width: int, height: int) -> Geometry:
+        """For a tensor that was prepared elsewhere: results stay in the model's pixels."""
+        return cls(
+            width=width,
+            height=height,
+            source_width=width,
+            source_height=height,
+            scaled_width=width,
+            scaled_height=height,
+        )
+
+    @property
+    def placement(self) -> tuple[int, ...]:
+        """This geometry as a row of a placement tensor."""
+        return tuple([getattr(self, field) for field in PLACEMENT_FIELDS])
+
+    def points_to_frame(self, xy: ArrayLike) -> NDArray[Any]:
+        """Canvas points `[..., 2]` in frame pixels: `(x - left) * (source_width / scaled_width) + source_x`."""
+        return self._to_frame(_coordinates(xy, 2, "xy"))
+
+    def points_to_canvas(self, xy: ArrayLike) -> NDArray[Any]:
+        """Frame points `[..., 2]` in canvas pixels."""
+        return self._to_canvas(_coordinates(xy, 2, "xy"))
+
+    def boxes_to_frame(self, xyxy: ArrayLike) -> NDArray[Any]:
+        """Canvas boxes `[..., 4]` in frame pixels, not clipped."""
+        return self._to_frame(_coordinates(xyxy, 4, "xyxy"))
+
+    def boxes_to_canvas(self, xyxy: ArrayLike) -> NDArray[Any]:
+        """Frame boxes `[..., 4]` in canvas pixels, not clipped."""
+        return self._to_canvas(_coordinates(xyxy, 4, "xyxy"))
+
+    def _to_frame(self, values: NDArray[Any]) -> NDArray[Any]:
+        source_corner, source_size, corner, size = np.reshape(self.placement, (4, 2))
+        return _mapped(values, corner, source_size / np.maximum(size, 1), source_corner)
+
+    def _to_canvas(self, values: NDArray[Any]) -> NDArray[Any]:
+        source_corner, source_size, corner, size = np.reshape(self.placement, (4, 2))
+        return _mapped(values, source_corner, size / np.maximum(source_size, 1), corner)
+
+
+def _coordinates(given: ArrayLike, columns: int, field: str) -> NDArray[Any]:
+    """float32 stays float32, which gives the decoders' bits; everything else becomes float64."""
+    try:
+        values = np.asarray(given, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64)
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(f"{field} must be numbers: {error}", operation="geometry", field=field) from None
+    if values.shape == (0,):
+        return values.reshape(0, columns)
+    if values.shape[-1:] != (columns,):
+        message = f"{field} must have {columns} columns, got shape {values.shape}"
+        raise InvalidRequest(message, operation="geometry", field=field)
+    return values
+
+
+def _mapped(values: NDArray[Any], before: NDArray[Any], ratio: NDArray[Any], after: NDArray[Any]) -> NDArray[Any]:
+    before, ratio, after = (np.resize(pair, values.shape[-1]).astype(values.dtype) for pair in (before, ratio, after))
+    result: NDArray[Any] = (values - before) * ratio + after
+    return result

@@ -1,0 +1,61 @@
+"""Finds `break`, `continue` and `return` that would leave a traced block.
+
+Python would obey them once, while tracing, and the kernel would silently do something else than it reads.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import re
+from collections.abc import Iterator
+from types import FrameType
+
+from lanewise.contract.errors import KernelError
+
+_SUSPECT = re.compile(r"(^|[:;])\s*(break|continue|return)\b")
+_REMEDIES = {
+    ast.Break: "`break` cannot leave a traced block; use lang.exit_loop()",
+    ast.Continue: "`continue` cannot leave a traced block; use lang.next_iteration()",
+    ast.Return: "`return` cannot leave a traced block; keep the result in a lang.var, or use lang.leave()",
+}
+
+
+def refuse_escapes(frame: FrameType) -> None:
+    """Check the `with` statement that `frame` is entering. Code without a source file cannot be checked."""
+    lines = linecache.getlines(frame.f_code.co_filename, frame.f_globals)
+    # Parsing costs milliseconds, and few blocks hold one of these words at all.
+    if not any(map(_SUSPECT.search, _indented_under(lines, frame.f_lineno))):
+        return
+    for statement in _with_statements("".join(lines)):
+        if statement.lineno <= frame.f_lineno <= (statement.items[-1].context_expr.end_lineno or 0):
+            for escape in _escapes(statement, in_python_loop=False):
+                raise KernelError(f"{frame.f_code.co_filename}:{escape.lineno}: {_REMEDIES[type(escape)]}")
+
+
+def _indented_under(lines: list[str], number: int) -> Iterator[str]:
+    depth = None
+    for line in lines[number - 1 :]:
+        text = line.lstrip()
+        if depth is None:
+            depth = len(line) - len(text)
+        elif text and text[0] not in "#)" and len(line) - len(text) <= depth:
+            return
+        yield line
+
+
+@functools.lru_cache(maxsize=8)
+def _with_statements(source: str) -> list[ast.With]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.With)]
+    except SyntaxError:
+        return []
+
+
+def _escapes(node: ast.AST, *, in_python_loop: bool) -> Iterator[ast.stmt]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return) or (isinstance(child, ast.Break | ast.Continue) and not in_python_loop):
+            yield child
+        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            yield from _escapes(child, in_python_loop=in_python_loop or isinstance(child, ast.For | ast.While))

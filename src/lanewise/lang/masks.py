@@ -1,0 +1,48 @@
+"""Words that turn a vector into one number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise.contract.errors import KernelError
+from lanewise.lang.arithmetic import count_ones
+from lanewise.lang.intrinsics import intrinsic
+from lanewise.lang.shuffles import split
+from lanewise.lang.types import boolean, i64, integer_type, u64
+from lanewise.lang.values import Value, define, require
+
+
+def any_true(mask: Value) -> Value:
+    require(mask, "any_true", "bool")
+    return intrinsic(f"vector.reduce.or.{mask.type.suffix}", boolean, mask) if mask.lanes else mask
+
+
+def all_true(mask: Value) -> Value:
+    return ~any_true(~mask)
+
+
+def bitmask(mask: Value) -> Value:
+    """A u64 whose bit k is lane k."""
+    require(mask, "bitmask", "bool")
+    if not 1 <= mask.lanes <= 64:
+        raise KernelError(f"`bitmask` takes 1 to 64 lanes, got {mask.type}")
+    bits = integer_type(mask.lanes, signed=False)
+    return define(bits, f"bitcast {mask.typed} to {bits.ir}").to(u64)
+
+
+def count_true(mask: Value) -> Value:
+    """The number of lanes that hold, as an i64."""
+    return count_ones(bitmask(mask)).to(i64)
+
+
+def reduce(combine: Callable[[Value, Value], Value], vector: Value) -> Value:
+    """Combine the lower half of the lanes with the upper half, again and again, until one is left.
+
+    The order follows from the number of lanes. So that a float sum has the same bits on every tier, give it a fixed
+    number of lanes, not `native_lanes`.
+    """
+    if not vector.lanes or vector.lanes & (vector.lanes - 1):
+        raise KernelError(f"`reduce` takes a vector of 2**k lanes, got {vector.type}")
+    while vector.lanes > 1:
+        vector = combine(*split(vector, 2))
+    return vector[0]

@@ -1,0 +1,133 @@
+"""The state of a trace: the module being written, its functions, and the blocks that are open.
+
+IR is written as text. That is several times faster than `llvmlite.ir`, and a warm start still has to trace.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from lanewise.codegen.target import Target
+from lanewise.contract.errors import KernelError
+
+
+@dataclass(eq=False)
+class Scope:
+    """A traced block. The values made in it exist only while it is open."""
+
+    function: Function
+    is_open: bool = True
+    loop_labels: tuple[str, str] | None = None
+    """For a loop's body: where its next iteration starts, and where the loop ends."""
+
+
+@dataclass(eq=False)
+class Function:
+    """One function's body."""
+
+    prologue: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    scopes: list[Scope] = field(default_factory=list)
+    captures: dict[int, tuple[Any, str]] = field(default_factory=dict)
+    """Values of enclosing functions that the body uses, by identity, each with the name it has here."""
+    returned: list[Any] = field(default_factory=list)
+    """The type given at each return, or None for a return without a value."""
+    open_else: tuple[int, str] | None = None
+    """If a `when` was the last thing traced: the number of lines then, and its end label."""
+    numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def fresh(self, stem: str) -> str:
+        return f"{stem}{next(self.numbers)}"
+
+    def open_scope(self, loop_labels: tuple[str, str] | None = None) -> None:
+        self.scopes.append(Scope(self, loop_labels=loop_labels))
+
+    def close_scope(self) -> None:
+        self.scopes.pop().is_open = False
+
+    def capture(self, value: Any) -> str:
+        if id(value) not in self.captures:
+            self.captures[id(value)] = value, self.fresh("%captured")
+        return self.captures[id(value)][1]
+
+    def end_block(self, terminator: str) -> None:
+        """Leave the current block. Whatever is traced next is unreachable until a label is placed."""
+        self.lines += [f"  {terminator}", f"{self.fresh('after')}:"]
+
+    def text(self, header: str) -> str:
+        return "\n".join([f"{header} {{", "entry:", *self.prologue, *self.lines, "  unreachable", "}"])
+
+
+@dataclass(eq=False)
+class Module:
+    """Everything that one trace writes."""
+
+    target: Target
+    definitions: list[str] = field(default_factory=list)
+    declarations: dict[str, str] = field(default_factory=dict)
+    externals: set[str] = field(default_factory=set)
+    """Functions of the process that the code calls."""
+    shared: dict[Any, Any] = field(default_factory=dict)
+    """What a word has already put in this module (a table, a helper function), under a key of its choice."""
+    stack: list[Function] = field(default_factory=list)
+    numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def fresh(self, stem: str) -> str:
+        return f"@{stem}.{next(self.numbers)}"
+
+    def text(self) -> str:
+        return "\n".join([*self.declarations.values(), *self.definitions, ""])
+
+
+class _Traces(threading.local):
+    module: Module | None = None
+
+
+_traces = _Traces()
+
+
+@contextmanager
+def tracing(target: Target) -> Iterator[Module]:
+    earlier, _traces.module = _traces.module, Module(target)
+    try:
+        yield _traces.module
+    finally:
+        _traces.module = earlier
+
+
+@contextmanager
+def function_body() -> Iterator[Function]:
+    """Trace into a new function. The caller adds its text to the module afterwards."""
+    stack, function = current_module().stack, Function()
+    stack.append(function)
+    function.open_scope()
+    try:
+        yield function
+    finally:
+        while function.scopes:
+            function.close_scope()
+        stack.pop()
+
+
+def current_module() -> Module:
+    if _traces.module is None:
+        raise KernelError("the kernel language works only inside a kernel, while it is being traced")
+    return _traces.module
+
+
+def current_function() -> Function:
+    return current_module().stack[-1]
+
+
+def target() -> Target:
+    """The processor that the kernel is being traced for."""
+    return current_module().target
+
+
+def emit(instruction: str) -> None:
+    current_function().lines.append(f"  {instruction}")

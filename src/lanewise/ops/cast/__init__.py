@@ -1,0 +1,24 @@
+"""Cast: between float32, float16, bfloat16 and the two float8 formats. See docs/ops/cast.md."""
+
+from lanewise.authoring import Operation
+from lanewise.ops.cast import cpu, plan
+from lanewise.ops.cast.request import Params, Request
+
+OPERATION = Operation(request=Request, params=Params, admit=plan.admit, output_specs=plan.output_specs, cpu=cpu.program)
+
+check_inference = OPERATION.check_inference
+output_specs = OPERATION.output_specs
+create_context = OPERATION.create_context
+execute = OPERATION.execute
+make_executable = OPERATION.make_executable
+
+__all__ = [
+    "OPERATION",
+    "Params",
+    "Request",
+    "check_inference",
+    "create_context",
+    "execute",
+    "make_executable",
+    "output_specs",
+]

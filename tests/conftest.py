@@ -1,0 +1,28 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests keep their compiled kernels apart from the user's.
+os.environ.setdefault("LANEWISE_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+pytest.register_assert_rewrite("tests.harness")
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of pretrained test models."""
+    if not (folder := os.environ.get("LANEWISE_TEST_MODELS")):
+        pytest.skip("LANEWISE_TEST_MODELS does not name a folder of test models")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def expected(models):
+    """Reads what a third party's decoder found: a parsed .json file, or the path of any other."""
+
+    def read(name):
+        path = models.parent / "expected" / name
+        return json.loads(path.read_text()) if path.suffix == ".json" else path
+
+    return read
