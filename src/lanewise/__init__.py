@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from lanewise.contract.executable import Executable as Executable
     from lanewise.contract.geometry import Geometry as Geometry
     from lanewise.contract.spec import TensorSpec as TensorSpec
+    from lanewise.registry import make_executable as make_executable
+    from lanewise.registry import make_request as make_request
+    from lanewise.registry import operations as operations
+    from lanewise.registry import request_from_json as request_from_json
+    from lanewise.registry import request_to_json as request_to_json
     from lanewise.vision.conversions import cast as cast
 
 __version__ = "0.1.0"
@@ -30,6 +35,11 @@ _HOMES = {
     "Geometry": "contract.geometry",
     "TensorSpec": "contract.spec",
     "cast": "vision.conversions",
+    "make_executable": "registry",
+    "make_request": "registry",
+    "operations": "registry",
+    "request_from_json": "registry",
+    "request_to_json": "registry",
 }
 
 __all__ = ["Error", "ExecutionFailed", "InvalidBinding", "InvalidRequest", "QueueFull", "UnsupportedTarget"]
