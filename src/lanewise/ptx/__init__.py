@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lanewise.ptx.checker.module import check
     from lanewise.ptx.errors import CheckError, EmulationError, ParseError, PtxError, TranspileError
     from lanewise.ptx.tensor_map import TensorMap
     from lanewise.ptx.text.parser import parse
@@ -20,6 +21,7 @@ _HOMES = {
     "PtxError": "errors",
     "TensorMap": "tensor_map",
     "TranspileError": "errors",
+    "check": "checker.module",
     "parse": "text.parser",
 }
 
@@ -31,6 +33,7 @@ __all__ = [
     "PtxError",
     "TensorMap",
     "TranspileError",
+    "check",
     "parse",
 ]
 

@@ -11,6 +11,7 @@ from lanewise.ptx.table.family import Family
 from lanewise.ptx.table.resolver import (
     NoSuchForm,
     UnknownSpelling,
+    candidates,
     families,
     family,
     forms_of,
@@ -19,14 +20,15 @@ from lanewise.ptx.table.resolver import (
     select,
     spellings_of,
 )
-from lanewise.ptx.table.schema import Effects, Form, Kind, Memory, Operand, Role, Tier
+from lanewise.ptx.table.schema import Effects, Form, Kind, Memory, Operand, Role, Tier, values_text
 from lanewise.ptx.table.special_registers import SpecialRegister, special_register, special_registers
-from lanewise.ptx.table.targets import LATEST_VERSION, TARGETS, Availability, Target, Version, version_text
+from lanewise.ptx.table.targets import LATEST_VERSION, TARGETS, VERSIONS, Availability, Target, Version, version_text
 from lanewise.ptx.table.types import bits, register_type
 
 __all__ = [
     "LATEST_VERSION",
     "TARGETS",
+    "VERSIONS",
     "Availability",
     "Effects",
     "Family",
@@ -42,6 +44,7 @@ __all__ = [
     "UnknownSpelling",
     "Version",
     "bits",
+    "candidates",
     "families",
     "family",
     "forms_of",
@@ -52,5 +55,6 @@ __all__ = [
     "special_register",
     "special_registers",
     "spellings_of",
+    "values_text",
     "version_text",
 ]

@@ -9,6 +9,8 @@
 
 **Modifiers** follow the family's name, as in the ISA. `.$rnd` is a field, whose values a keyword lists; `.ftz` is a
 field whose only value is its name; braces make either optional. Keywords on the family serve all of its rows.
+Modifiers may be written in any order, except those before a space (`".$mode .$type"`), which ptxas reads as part of
+the name.
 
 **Operands** are described in `operands.py`, and **needs** (versions and targets) in `targets.availability`.
 
@@ -41,6 +43,7 @@ class Slot:
     field: str
     values: tuple[str, ...]
     optional: bool
+    fixed: bool
 
 
 class Syntax:
@@ -65,9 +68,11 @@ class Syntax:
 
     @cached_property
     def slots(self) -> tuple[Slot, ...]:
+        fixed, _, free = self.modifiers.rpartition(" ")
         return tuple(
-            Slot(name, tuple(self.values[name].split()) if named else (name,), bool(brace))
-            for brace, named, name in _SLOT.findall(self.modifiers)
+            Slot(name, tuple(self.values[name].split()) if named else (name,), bool(brace), is_fixed)
+            for text, is_fixed in ((fixed, True), (free, False))
+            for brace, named, name in _SLOT.findall(text)
         )
 
     def forbidding(self, fields: Fields) -> str | None:

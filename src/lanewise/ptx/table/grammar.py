@@ -44,6 +44,9 @@ def match(row: Syntax, modifiers: Sequence[str]) -> dict[str, str] | None:
         last[sort] = index
     if any(not slot.optional and index not in filled for index, slot in enumerate(row.slots)):
         return None
+    name = [filled[index] for index in sorted(filled) if row.slots[index].fixed]
+    if list(modifiers[: len(name)]) != name:
+        return None
     return {row.slots[index].field: filled[index] for index in sorted(filled)}
 
 

@@ -11,6 +11,7 @@ out d | p:pred?           a pair, whose second half may be left out
 c:u32?                    optional, together with every optional operand after it
 policy:b64 if hint        present when the condition holds
 !c:pred                   negatable
+_                         only the sink
 name:label  args:list     a label or function name; a call's list
 out d sink wider          flags, named as in `schema.Operand`
 """

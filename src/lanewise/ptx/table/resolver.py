@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from lanewise.contract.errors import Error
 from lanewise.ptx.table import grammar, suggestions
-from lanewise.ptx.table.families import GROUPS
+from lanewise.ptx.table.families import EVERY_FAMILY_NEEDS, GROUPS
 from lanewise.ptx.table.family import Family, Fields, Syntax, decide, holds
 from lanewise.ptx.table.operands import operand_lists
 from lanewise.ptx.table.schema import Form, Kind, Operand
@@ -107,14 +107,19 @@ def select(spelling: str, shapes: Sequence[str]) -> Form:
     A shape is "x" (a register, constant, name or sink), "pred" (a scalar known to be a predicate), "{4}" (a group of
     four, or a vector register), "[]" (an address), "[2]" (a bracket with two parts), "x|x" or "()".
     """
-    return _select(spelling, tuple(shapes))
+    return _candidates(spelling, tuple(shapes))[0]
+
+
+def candidates(spelling: str, shapes: Sequence[str]) -> tuple[Form, ...]:
+    """As `select`, but every form of that shape, best first. They differ only in the type of an operand."""
+    return _candidates(spelling, tuple(shapes))
 
 
 @lru_cache(maxsize=8192)
-def _select(spelling: str, shapes: tuple[str, ...]) -> Form:
+def _candidates(spelling: str, shapes: tuple[str, ...]) -> tuple[Form, ...]:
     forms = resolve(spelling)
     if not forms[0].family.strict:
-        return forms[0]
+        return forms
     # ptxas takes a group of one with or without its braces, and compilers write both.
     plain = {"pred": "x", "{1}": "x"}
     wanted = [plain.get(shape, shape) for shape in shapes]
@@ -123,11 +128,10 @@ def _select(spelling: str, shapes: tuple[str, ...]) -> Form:
         raise NoSuchForm(spelling, shapes, forms)
 
     def mismatches(form: Form) -> int:
-        return sum(
-            (each.type == "pred") != (shape == "pred") for each, shape in zip(form.operands, shapes, strict=True)
-        )
+        pairs = zip(form.operands, shapes, strict=True)
+        return sum((each.type == "pred") != (shape == "pred") for each, shape in pairs)
 
-    return min(fitting, key=mismatches)
+    return tuple(sorted(fitting, key=mismatches))
 
 
 def forms_of(member: Family) -> Iterator[Form]:
@@ -143,8 +147,9 @@ def spellings_of(member: Family) -> set[str]:
 
 
 def _forms(member: Family, row: Syntax, fields: Fields) -> list[Form]:
-    where = availability(*(need for condition, need in row.needs if need and holds(condition, fields)))
-    if not where.since:
+    needs = (*row.needs, *EVERY_FAMILY_NEEDS.items())
+    where = availability(*(need for condition, need in needs if need and holds(condition, fields)))
+    if not where.targets:
         return []
     notation = row.operands if isinstance(row.operands, str) else row.operands(fields)
     spelling = ".".join((member.name, *fields.values()))

@@ -67,6 +67,13 @@ class Kind(StrEnum):
     ANY = "any"  # not described; only in families that are not strict
 
 
+def values_text(values: Sequence[int]) -> str:
+    """An operand's allowed constants in words."""
+    if isinstance(values, range) and len(values) > 2:
+        return f"from {values[0]} to {values[-1]}" + (f" in steps of {values.step}" if values.step > 1 else "")
+    return " or ".join(map(str, values))
+
+
 @dataclass(frozen=True)
 class Operand:
     """One comma-separated operand, as PTX writes it."""

@@ -20,6 +20,11 @@ class SpecialRegister:
     count: int | None = None  # 4 for a whole vector such as "%tid"
 
     @property
+    def was_narrower(self) -> bool:
+        """Early versions of the ISA gave it fewer bits, and `mov` can still read just those."""
+        return self.name.partition(".")[0] in ("%tid", "%ntid", "%ctaid", "%nctaid", "%gridid")
+
+    @property
     def effects(self) -> Effects:
         return PURE if self.invariant else OBSERVABLE
 

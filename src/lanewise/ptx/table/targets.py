@@ -8,7 +8,11 @@ from functools import cache
 
 Version = tuple[int, int]
 
-LATEST_VERSION: Version = (9, 5)
+_LAST_MINOR = {1: 5, 2: 3, 3: 2, 4: 3, 5: 1, 6: 5, 7: 8, 8: 8, 9: 5}
+VERSIONS: tuple[Version, ...] = tuple(
+    (major, minor) for major, last in _LAST_MINOR.items() for minor in range(last + 1)
+)
+LATEST_VERSION = VERSIONS[-1]
 
 
 def version_text(version: Version) -> str:
@@ -49,14 +53,13 @@ _INTRODUCED = {
     "6.3": "75",
     "7.0": "80",
     "7.1": "86",
-    "7.3": "88",
     "7.4": "87",
     "7.8": "89 90",
     "8.0": "90a",
     "8.6": "100 100a 101 101a",
     "8.7": "120 120a",
     "8.8": "100f 101f 103 103f 103a 120f 121 121f 121a",
-    "9.0": "110 110f 110a",
+    "9.0": "88 110 110f 110a",
     "9.4": "107 107f 107a",
 }
 
@@ -110,12 +113,12 @@ class Availability:
 
     def obstacle(self, target: str, version: Version = LATEST_VERSION) -> str | None:
         """Why a module with this header cannot use it, as the rest of a sentence; None if it can."""
+        if self.withdrawn and version >= self.withdrawn[0] and TARGETS[target].number >= self.withdrawn[1]:
+            return f"was withdrawn in PTX ISA {version_text(self.withdrawn[0])} for sm_{self.withdrawn[1]} and above"
         if target not in self.since:
             return f"needs {self.describe_targets()}, but the target is {target}"
         if version < self.since[target]:
             return f"needs PTX ISA {version_text(self.since[target])}, but the version is {version_text(version)}"
-        if self.withdrawn and version >= self.withdrawn[0] and TARGETS[target].number >= self.withdrawn[1]:
-            return f"was withdrawn in PTX ISA {version_text(self.withdrawn[0])} for sm_{self.withdrawn[1]} and above"
         return None
 
     def describe_targets(self) -> str:
@@ -144,6 +147,12 @@ def availability(*needs: str) -> Availability:
         else:
             met = _meeting(need)
             since = {name: max(version, met[name]) for name, version in since.items() if name in met}
+    if withdrawn:
+        since = {
+            name: version
+            for name, version in since.items()
+            if TARGETS[name].number < withdrawn[1] or max(version, TARGETS[name].version) < withdrawn[0]
+        }
     return Availability(since, withdrawn)
 
 

@@ -1,5 +1,7 @@
 """The description of the instruction set. Each file lists its `FAMILIES` in the notation of `table/family.py`."""
 
+EVERY_FAMILY_NEEDS = {"ftz": "1.4"}
+
 GROUPS = (
     "integer",
     "carry",

@@ -48,8 +48,14 @@ FAMILIES = (
         "setmaxnreg",
         "9.7.21.5",
         COLLECTIVE,
-        Syntax(".$action.sync.aligned.$type", "count=24..256/8", "8.0 sm_90a sm_100f sm_110f sm_120f"),
+        Syntax(".$action .sync.aligned.$type", "count=24..256/8", "8.0 sm_90a sm_100f sm_110f sm_120f"),
         action="inc dec",
         type="u32",
+    ),
+    Family(
+        "trace.mark",
+        "9.7.21.6",
+        OBSERVABLE,
+        Syntax("{.cond}{.$type}", "event:u32=0..4095, !p:pred if cond, payload if type", "9.5 sm_107f", type="b32 b64"),
     ),
 )

@@ -13,7 +13,7 @@ FP6_FP4 = "e2m3x2 e3m2x2 e2m1x2"
 BLACKWELL = "8.6 sm_100f sm_110f sm_120f"
 RUBIN = "9.4 sm_107f"
 STOCHASTIC = "8.7 sm_100a sm_103a sm_107a"
-FIXED_POINT = "9.1 sm_100a sm_103a sm_110a sm_120a sm_121a"
+FIXED_POINT = "9.1 sm_100a sm_103a sm_107a sm_110a sm_120a sm_121a"
 
 PLAIN = "{.$rnd}{.ftz}{.sat}.$dtype.$atype"
 ONE = "out d:$dtype wider, a:$atype wider special"
@@ -69,15 +69,14 @@ FAMILIES = (
             rnd=TO_FLOAT,
             dtype="bf16",
             atype="f32",
-            needs={"ftz": "7.8 sm_90", "rnd=rm|rp": "7.8 sm_90"},
         ),
         Syntax(
             ".$rnd{.relu}{.satfinite}{.pzo}.$dtype.$atype",
             "out d:$dtype, a:f32, b:f32 if dtype=f16x2|bf16x2",
-            "7.0 sm_80",
+            "7.0 sm_70",
             dtype="f16 bf16 f16x2 bf16x2",
             atype="f32",
-            needs={"satfinite": "8.1"},
+            needs={"satfinite": "8.1", "relu": "sm_80", "dtype!=f16": "sm_80"},
             never=["dtype=f16|bf16 !relu !satfinite !pzo"],
         ),
         Syntax(
@@ -99,7 +98,7 @@ FAMILIES = (
         ),
         # Stochastic rounding.
         Syntax(
-            ".$rnd{.relu}{.satfinite}{.pzo}.$dtype.$atype",
+            ".$rnd{.relu}{.satfinite}.$dtype.$atype",
             "out d:$dtype, a:f32, b:f32, rbits:b32 register",
             STOCHASTIC,
             rnd="rs",
@@ -107,7 +106,7 @@ FAMILIES = (
             atype="f32",
         ),
         Syntax(
-            ".$rnd{.relu}.satfinite{.pzo}.$dtype.$atype",
+            ".$rnd{.relu}.satfinite.$dtype.$atype",
             "out d:$dtype, a:f32*4, rbits:b32 register",
             STOCHASTIC,
             rnd="rs",

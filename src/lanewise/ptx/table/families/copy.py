@@ -33,7 +33,7 @@ BULK_NEEDS = {
 
 # A bulk copy is weak, or relaxed with a scope and the type `.b128`.
 ORDERED = "{.$sem}{.$scope}.$dst.$src.$completion"
-ORDERED_NEEDS = {"sem": "9.3 sm_90a sm_100f sm_110f", "cp_mask": "8.6 sm_100"}
+ORDERED_NEEDS = {"sem": "9.3", "cp_mask": "8.6 sm_100"}
 HALF_ORDERED = ["sem=relaxed !scope", "sem=relaxed !type", "sem!=relaxed scope", "sem!=relaxed type"]
 BULK = "[dst:$dst], [src:$src], size:u32"
 
@@ -106,6 +106,7 @@ FAMILIES = (
         Syntax(
             ORDERED + "{.$report}{.$multicast}{.$hint}{.$type}",
             f"{BULK}, [mbarrier:$dst], {CTA_MASK}, {POLICY}",
+            needs={"sem=relaxed": "sm_90a sm_100f sm_110f"},
             dst="shared::cluster",
         ),
         Syntax(

@@ -6,7 +6,7 @@ from lanewise.ptx.table.family import Family, Fields, Syntax
 from lanewise.ptx.table.schema import CLOBBERS, COLLECTIVE_CLOBBERS, Effects
 
 FABRIC = "9.3 sm_100"
-SMALL_FLOATS = "sm_100f sm_110f sm_120a sm_121a"
+SMALL_FLOATS = "sm_100f sm_110f sm_120f"
 
 REPORTING = ".$space.$completion.$report"
 ORDERING = ".$sem.$scope"

@@ -54,7 +54,7 @@ def _rounded_or_approximate(name: str, section: str, *more: Syntax) -> Family:
         Syntax(".approx{.ftz}.$type", "out d, a", "1.4", type="f32"),
         Syntax(".$rnd{.ftz}.$type", "out d, a", "2.0 sm_20", type="f32"),
         Syntax(".$rnd.$type", "out d, a", "1.4 sm_13", type="f64", needs={"rnd!=rn": "2.0 sm_20"}),
-        Syntax(".$type", "out d, a", IMPLICIT_APPROX, type="f32 f64"),
+        Syntax(".$type", "out d, a", IMPLICIT_APPROX, type="f32"),
         *more,
         rnd=ROUNDING,
     )
@@ -109,7 +109,7 @@ FAMILIES = (
         "9.7.3.8",
         PURE,
         Syntax(".approx{.ftz}.$type", "out d, a, b", "1.4", type="f32"),
-        Syntax(".full{.ftz}.$type", "out d, a, b", "1.4", type="f32"),
+        Syntax(".full {.ftz}.$type", "out d, a, b", "1.4", type="f32"),
         Syntax(".$rnd{.ftz}.$type", "out d, a, b", "1.4 sm_20", type="f32"),
         Syntax(".$rnd.$type", "out d, a, b", "1.4 sm_13", type="f64", needs={"rnd!=rn": "sm_20"}),
         Syntax(".$type", "out d, a, b", IMPLICIT_APPROX, type="f32 f64"),
@@ -120,7 +120,7 @@ FAMILIES = (
     _extreme("min", "9.7.3.11"),
     _extreme("max", "9.7.3.12"),
     _rounded_or_approximate("rcp", "9.7.3.13", Syntax(".approx.ftz.$type", "out d, a", "2.1 sm_20", type="f64")),
-    _rounded_or_approximate("sqrt", "9.7.3.15"),
+    _rounded_or_approximate("sqrt", "9.7.3.15", Syntax(".$type", "out d, a", IMPLICIT_APPROX, type="f64")),
     Family(
         "rsqrt",
         "9.7.3.16",

@@ -4,10 +4,15 @@ import re
 
 from lanewise.ptx.table.family import Fields
 
-ELEMENT_BITS = {
-    **{"f64": 64, "f32": 32, "s32": 32, "tf32": 32, "f16": 16, "bf16": 16},
-    **{"u8": 8, "s8": 8, "e4m3": 8, "e5m2": 8, "e3m2": 8, "e2m3": 8, "e2m1": 8, "u4": 4, "s4": 4, "b1": 1},
+_TYPES_OF_WIDTH = {
+    64: "f64",
+    32: "f32 s32 tf32",
+    16: "f16 bf16",
+    8: "u8 s8 e4m3 e5m2 e3m2 e2m3 e2m1",
+    4: "u4 s4",
+    1: "b1",
 }
+ELEMENT_BITS = {name: width for width, names in _TYPES_OF_WIDTH.items() for name in names.split()}
 _REGISTER = {"f64": "f64", "f32": "f32", "s32": "s32", "f16": "f16x2", "bf16": "bf16x2", "tf32": "tf32"}
 
 

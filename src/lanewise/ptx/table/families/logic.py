@@ -34,7 +34,7 @@ FAMILIES = (
         "shf",
         "9.7.9.7",
         PURE,
-        Syntax(".$direction.$mode.$type", "out d, a, b, c:u32", "3.1 sm_32"),
+        Syntax(".$direction .$mode.$type", "out d, a, b, c:u32", "3.1 sm_32"),
         direction="l r",
         mode="clamp wrap",
         type="b32",

@@ -19,7 +19,7 @@ VALUES = {
 
 # What the modifiers that many memory instructions share need.
 COMMON_NEEDS = {
-    "space=shared::cta": "7.8 sm_30",
+    "space=shared::cta": "7.8",
     "space=shared::cluster": "7.8 sm_90",
     "scope=cluster": "7.8 sm_90",
     "hint": "7.4 sm_80",
@@ -29,7 +29,8 @@ COMMON_NEEDS = {
 NEEDS = {
     **COMMON_NEEDS,
     "!space": "2.0 sm_20",
-    "space=param::entry|param::func": "8.3",
+    "space=param::entry": "8.3",
+    "space=param::func": "8.3 sm_20",
     "sem=weak|relaxed|acquire|release": "6.0 sm_70",
     "sem=volatile": "1.1",
     "sem=volatile space=local": "9.1",
@@ -91,7 +92,9 @@ FAMILIES = (
             space="global",
             cop="ca cg cs",
         ),
-        Syntax("{.$space}.$type.$proxy", LOAD, "9.4 sm_90", space="global", proxy="proxy::readonly"),
+        Syntax(
+            "{.$space}.$type.$proxy", LOAD, "9.4 sm_90", never=["type=b128"], space="global", proxy="proxy::readonly"
+        ),
         need="",
         needs=NEEDS,
         never=NEVER,
@@ -103,7 +106,7 @@ FAMILIES = (
         "ldu",
         "9.7.10.10",
         CLOBBERS,
-        Syntax("{.$space}{.$vec}.$type", LOAD, "2.0", space="global", vec="v2 v4", type=TYPES),
+        Syntax("{.$space}{.$vec}.$type", LOAD, "2.0 sm_20", space="global", vec="v2 v4", type=TYPES),
         needs=NEEDS,
         never=["vec type=b128", "vec=v4 type=b64|u64|s64|f64"],
     ),
@@ -127,7 +130,7 @@ FAMILIES = (
         ),
         Syntax(".mmio.$sem.$scope{.$space}.$type", STORE, sem="relaxed release", scope="sys", space="global"),
         need="",
-        needs=NEEDS,
+        needs={**NEEDS, "space=param|param::func": "2.0 sm_20"},
         never=NEVER,
         tier=TIER,
         strict=True,

@@ -9,7 +9,7 @@ WINDOW_NEEDS = {
     "space=const": "3.1",
     "space=param": "7.7 sm_70",
     "space=param::entry": "8.3 sm_70",
-    "space=shared::cta": "7.8 sm_30",
+    "space=shared::cta": "7.8",
     "space=shared::cluster": "7.8 sm_90",
 }
 
@@ -63,7 +63,7 @@ FAMILIES = (
         "9.7.10.23",
         PURE,
         Syntax(".$space.$type", "out d, a symbol"),
-        Syntax(".to.$space.$type", "out d, a"),
+        Syntax(".to .$space.$type", "out d, a"),
         need="2.0 sm_20",
         needs=WINDOW_NEEDS,
         space=WINDOWS,

@@ -8,6 +8,7 @@ from lanewise.ptx.table.family import Family, Fields, Syntax
 from lanewise.ptx.table.schema import CLOBBERS, COLLECTIVE_CLOBBERS, Effects
 
 DATACENTER = "8.6 sm_100f sm_110f"
+EXACT_TARGETS = "sm_100a sm_103a sm_107a sm_110a"
 SHAPES = "16x64b 16x128b 16x256b 32x32b 16x32bx2"
 REPEATS = "x1 x2 x4 x8 x16 x32 x64 x128"
 TOO_MANY_REGISTERS = ["shape=16x128b num=x128", "shape=16x256b num=x64|x128"]
@@ -109,7 +110,7 @@ FAMILIES = (
             type="b32",
         ),
         Syntax(
-            ".red.sync.aligned.$shape.$num.$op{.abs}{.NaN}.$type",
+            ".red .sync.aligned.$shape.$num.$op{.abs}{.NaN}.$type",
             _load,
             "8.8 sm_103f sm_110f",
             never=["num=x1", "abs type!=f32", "NaN type!=f32"],
@@ -119,7 +120,7 @@ FAMILIES = (
             type="f32 u32 s32",
         ),
         Syntax(
-            "{.red}.spcompress.sync.aligned.$shape.$num.$op.$factor{.abs}{.NaN}.$type.$index",
+            "{.red}.spcompress .sync.aligned.$shape.$num.$op.$factor{.abs}{.NaN}.$type.$index",
             _load_compressed,
             "9.4 sm_107a",
             never=["num=x1|x2", "NaN !red"],
@@ -167,7 +168,7 @@ FAMILIES = (
             stored="b6x16_p32 b4x16_p64",
         ),
     ),
-    _family("shift", "9.7.18.9.3", CLOBBERS, Syntax(".$cta_group.down", "[a:tmem]", "sm_100a sm_103a sm_107a sm_110a")),
+    _family("shift", "9.7.18.9.3", CLOBBERS, Syntax(".$cta_group.down", "[a:tmem]", EXACT_TARGETS)),
     _family(
         "mma",
         "9.7.18.10.10.1",
@@ -188,8 +189,8 @@ FAMILIES = (
         needs={
             **KIND_NEEDS,
             "kind=kind::mxf4nvf4": "8.7",
-            "kind=kind::mxf4|kind::mxf4nvf4 sp": "sm_100a sm_103a sm_107a sm_110a",
-            "scale_vec=scale_vec::1X|scale_vec::2X|scale_vec::4X": "sm_100a sm_110a",
+            "kind=kind::mxf4|kind::mxf4nvf4 sp": EXACT_TARGETS,
+            "scale_vec=scale_vec::1X|scale_vec::2X|scale_vec::4X": EXACT_TARGETS,
             "scale_vec=block16|block32": "8.8",
             "decompress": RUBIN,
             "collector_b": RUBIN,

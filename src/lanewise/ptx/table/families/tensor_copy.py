@@ -176,7 +176,7 @@ FAMILIES = (
         "tensormap.query",
         "9.7.10.30",
         CLOBBERS,
-        Syntax(".alloc_class_large{.$space}.b1024", "out p:pred, [map:$space]", "9.5", space="global shared::cta"),
+        Syntax(".alloc_class_large {.$space}.b1024", "out p:pred, [map:$space]", "9.5", space="global shared::cta"),
         need=EDITABLE_MAP,
     ),
     Family(

@@ -10,7 +10,7 @@ LAYOUTS = "row col"
 NEEDS = {
     "": "6.0 sm_70",
     "aligned": "6.3",
-    "!aligned": "until 6.3 sm_70",
+    "!aligned": "until 6.3 sm_10",
     "shape=m8n32k16|m32n8k16": "6.1",
     "shape=m8n8k32|m8n8k128": "6.3 sm_75",
     "shape=m16n16k8|m8n8k4": "7.0 sm_80",
@@ -50,7 +50,7 @@ def _row(shape: str, inputs: str, accumulators: str, suffix: str = "", **more: s
     return Syntax(modifiers, _product, "", needs=None, never=(), shape=shape, **types, **more)
 
 
-MOVE = ".$matrix.sync{.aligned}.$layout.$shape{.$space}.$type"
+MOVE = ".$matrix .sync{.aligned}.$layout.$shape{.$space}.$type"
 SPACES = "global shared shared::cta"
 
 FAMILIES = (

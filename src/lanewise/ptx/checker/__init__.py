@@ -1,0 +1,1 @@
+"""Holds a module against the instruction table."""

@@ -1,0 +1,206 @@
+"""Holds the written operands of an instruction against those of its form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from lanewise.ptx import table
+from lanewise.ptx.checker.scope import Declaration, Problem, Scope
+from lanewise.ptx.table import Kind, Role
+from lanewise.ptx.text import tree
+
+_COMPONENTS = {**dict(zip("xyzw", range(4), strict=True)), **dict(zip("rgba", range(4), strict=True))}
+_REGISTER_BITS = {name: 8 * size for name, size in tree.TYPE_BYTES.items()}
+
+
+@dataclass(frozen=True)
+class Context:
+    scope: Scope
+    target: str
+    version: table.Version
+
+
+def shape(written: tree.Operand, scope: Scope) -> str:
+    """The operand's shape, as `table.select` takes it."""
+    match written:
+        case tree.Vector(items):
+            return f"{{{len(items)}}}"
+        case tree.Address(extras=extras):
+            return f"[{len(extras) + 1}]" if extras else "[]"
+        case tree.Pair():
+            return "x|x"
+        case tree.Arguments():
+            return "()"
+        case tree.Not():
+            return "pred"
+        case tree.Name(name, "") if name != "_":
+            found = scope.find(name)
+            if isinstance(found, table.SpecialRegister):
+                return f"{{{found.count}}}" if found.count else "x"
+            if isinstance(found, tree.Variable) and found.space == "reg":
+                return f"{{{found.vector}}}" if found.vector > 1 else "pred" if found.type == "pred" else "x"
+    return "x"
+
+
+def names_in(written: tree.Operand) -> Iterator[tree.Name]:
+    match written:
+        case tree.Name(name) if name != "_":
+            yield written
+        case tree.Not(inner) | tree.Negated(inner) | tree.Offset(inner):
+            yield inner
+        case tree.Element(array, index):
+            yield from filter(None, (array, index))
+        case tree.Address(base, extras=extras):
+            yield from (name for part in (base, *extras) if part for name in names_in(part))
+        case tree.Vector(items) | tree.Arguments(items):
+            yield from (name for item in items for name in names_in(item))
+        case tree.Pair(first, second):
+            yield from (*names_in(first), *names_in(second))
+
+
+def check_operand(wanted: table.Operand, written: tree.Operand, context: Context) -> None:
+    """Raises a `Problem` unless the operand, whose shape is already known to fit, is of the kind and type wanted."""
+    match wanted.kind, written:
+        case Kind.PAIR, tree.Pair(first, second):
+            if first == second == tree.Name("_"):
+                raise Problem("only one of the two results may be the sink `_`")
+            check_operand(wanted.parts[0], first, context)
+            check_operand(wanted.parts[1], second, context)
+        case Kind.BRACKET, tree.Address(base, offset, extras):
+            for part, item in zip(wanted.parts, (base or tree.Integer(offset), *extras), strict=True):
+                check_operand(part, tree.Address(base, offset) if part.kind is Kind.ADDRESS else item, context)
+        case Kind.ADDRESS, tree.Address(base) | tree.Element(base):
+            _check_address(wanted, base, context)
+        case Kind.SINK, _:
+            if written != tree.Name("_"):
+                raise Problem("this form has no result, so its place takes the sink `_`")
+        case Kind.CONSTANT, _:
+            if not isinstance(written, tree.Integer):
+                raise Problem(f"`{wanted.name}` must be an integer constant{_choices(wanted.values, ', ')}")
+            _check_range(wanted, written.value)
+        case Kind.VALUE, _:
+            _check_group(wanted, written, context)
+
+
+def _check_address(wanted: table.Operand, base: tree.Name | None, context: Context) -> None:
+    if base is None:
+        return
+    found = context.scope.find(base.name)
+    if not isinstance(found, tree.Variable):
+        raise Problem(f"`{base.name}` is {_describe(found)}, but an address is a register or a variable")
+    if found.space == "reg":
+        if found.type[0] not in "bus" or found.type == "b128":
+            raise Problem(f"`{base.name}` is a .{found.type} register, but an address is an integer")
+    elif wanted.space not in ("generic", "tmem") and found.space != wanted.space.partition("::")[0]:
+        raise Problem(f"`{base.name}` is in .{found.space} memory, but the instruction addresses .{wanted.space}")
+
+
+def _check_group(wanted: table.Operand, written: tree.Operand, context: Context) -> None:
+    found_shape = shape(written, context.scope)
+    count = int(found_shape[1:-1]) if found_shape.startswith("{") else 1
+    if count != (wanted.count or 1):
+        raise Problem(f"`{wanted.name}` takes {wanted.count or 1} values, not {count}")
+    if not isinstance(written, tree.Vector):
+        _check_value(wanted, written, context)
+        return
+    if wanted.role is not Role.IN and all(item == tree.Name("_") for item in written.items):
+        raise Problem(f"`{wanted.name}` needs at least one register beside its sinks")
+    for item in written.items:
+        if shape(item, context.scope) not in ("x", "pred"):
+            raise Problem(f"the members of `{wanted.name}` must be scalars")
+        # Any group may hold special registers and, for packing, values of another kind.
+        _check_value(replace(wanted, special=True), item, context)
+
+
+def _check_value(wanted: table.Operand, written: tree.Operand, context: Context) -> None:
+    match written:
+        case tree.Name("_"):
+            if not wanted.sink:
+                raise Problem(f"`{wanted.name}` cannot be the sink `_`")
+        case tree.Name():
+            _check_name(wanted, written, context)
+        case _ if wanted.role is not Role.IN:
+            raise Problem(f"the result `{wanted.name}` must be a register")
+        case tree.Integer() | tree.Float():
+            _check_constant(wanted, written)
+        case tree.Not(name) if wanted.type == "pred":
+            _check_name(wanted, name, context)
+        case tree.Offset(name) | tree.Element(name):
+            _check_name(replace(wanted, symbol=True), name, context)
+        case _:
+            raise Problem(f"`{wanted.name}` must be a .{wanted.type} register or constant")
+
+
+def _check_name(wanted: table.Operand, name: tree.Name, context: Context) -> None:
+    text = ".".join(filter(None, (name.name, name.part)))
+    found = context.scope.find(name.name)
+    if isinstance(found, table.SpecialRegister):
+        _check_special(wanted, text, context)
+    elif isinstance(found, tree.Variable) and found.space == "reg":
+        if name.part and (found.vector == 1 or _COMPONENTS.get(name.part, found.vector) >= found.vector):
+            raise Problem(f"`{name.name}` has no component `.{name.part}`")
+        if not holds(found.type, wanted.type, wider=wanted.wider):
+            raise Problem(f"`{text}` is a .{found.type} register, but `{wanted.name}` is .{wanted.type}")
+    elif not wanted.symbol or not isinstance(found, tree.Variable | tree.Function | tree.Label):
+        raise Problem(f"`{text}` is {_describe(found)}, but `{wanted.name}` must be a .{wanted.type} register")
+
+
+def _check_special(wanted: table.Operand, text: str, context: Context) -> None:
+    special = table.special_register(text)
+    if special is None:
+        raise Problem(f"there is no special register `{text}`")
+    if wanted.role is not Role.IN:
+        raise Problem(f"`{text}` is read-only")
+    if not wanted.special:
+        raise Problem(f"`{text}` is a special register, which only `mov` and `cvt` can read")
+    if obstacle := special.availability.obstacle(context.target, context.version):
+        raise Problem(f"`{text}` {obstacle}")
+    # Early versions of the ISA made the grid's registers narrower, and code may still read their low bits.
+    if not holds(special.type, wanted.type, wider=wanted.wider or special.was_narrower):
+        raise Problem(f"`{text}` is .{special.type}, but `{wanted.name}` is .{wanted.type}")
+
+
+def holds(register: str, wanted: str, *, wider: bool = False) -> bool:
+    """Whether a register of this type may stand for an operand of the wanted type (ISA section 9.4)."""
+    if "pred" in (register, wanted):
+        return register == wanted
+    if register == wanted:
+        return True
+    size, wanted_size = _REGISTER_BITS[register], table.bits(wanted)
+    if size < wanted_size or (size > wanted_size and not wider):
+        return False
+    holder = table.register_type(wanted)
+    if register[0] == "b" or holder[0] == "b":
+        return True
+    return register[0] in "us" and holder[0] in "us"
+
+
+def _check_constant(wanted: table.Operand, written: tree.Integer | tree.Float) -> None:
+    holder = table.register_type(wanted.type)
+    if wanted.register:
+        raise Problem(f"`{wanted.name}` must be a register")
+    if isinstance(written, tree.Float):
+        if holder[0] not in "fb":
+            raise Problem(f"`{wanted.name}` is .{wanted.type}, so its constant must be an integer")
+    elif holder[0] == "f":
+        raise Problem(f"`{wanted.name}` is .{wanted.type}, so its constant must be floating-point, such as 1.0")
+    else:
+        _check_range(wanted, written.value)
+
+
+def _check_range(wanted: table.Operand, value: int) -> None:
+    if wanted.values is not None and value not in wanted.values and value % 2**32 not in wanted.values:
+        raise Problem(f"`{wanted.name}` must be {_choices(wanted.values)}, not {value}")
+
+
+def _choices(values: Sequence[int] | None, lead: str = "") -> str:
+    return "" if values is None else lead + table.values_text(values)
+
+
+def _describe(found: Declaration) -> str:
+    if isinstance(found, tree.Variable):
+        return f"a .{found.space} variable"
+    if isinstance(found, table.SpecialRegister):
+        return "a special register"
+    return "a function" if isinstance(found, tree.Function) else "a label"
