@@ -37,6 +37,7 @@ from lanewise.lang.functions import call_pointer, external, function
 from lanewise.lang.lookups import compress, lookup, lookup_blocks
 from lanewise.lang.masks import all_true, any_true, bitmask, count_true, reduce
 from lanewise.lang.narrow_floats import largest_finite
+from lanewise.lang.ordering import key_position, key_score, ordered_bits, score_key, sort_keys
 from lanewise.lang.packed import (
     add_saturating,
     multiply_add_pairs,
@@ -137,6 +138,8 @@ __all__ = [
     "interleave",
     "iota",
     "is_finite",
+    "key_position",
+    "key_score",
     "largest_finite",
     "leading_zeros",
     "leave",
@@ -154,6 +157,7 @@ __all__ = [
     "narrow_saturating",
     "native_lanes",
     "next_iteration",
+    "ordered_bits",
     "otherwise",
     "pause",
     "pointer_at",
@@ -161,9 +165,11 @@ __all__ = [
     "reduce",
     "rint",
     "round_small",
+    "score_key",
     "select",
     "shuffle",
     "sigmoid",
+    "sort_keys",
     "split",
     "sqrt",
     "subtract_saturating",
