@@ -10,7 +10,7 @@ from lanewise.ptx.checker.scope import Declaration, Problem, Scope
 from lanewise.ptx.table import Kind, Role
 from lanewise.ptx.text import tree
 
-_COMPONENTS = {**dict(zip("xyzw", range(4), strict=True)), **dict(zip("rgba", range(4), strict=True))}
+_COMPONENTS = {letter: index for letters in ("xyzw", "rgba") for index, letter in enumerate(letters)}
 _REGISTER_BITS = {name: 8 * size for name, size in tree.TYPE_BYTES.items()}
 
 
@@ -85,6 +85,8 @@ def check_operand(wanted: table.Operand, written: tree.Operand, context: Context
 
 def _check_address(wanted: table.Operand, base: tree.Name | None, context: Context) -> None:
     if base is None:
+        if wanted.space != "local":
+            raise Problem("only .local memory can be addressed by a constant alone")
         return
     found = context.scope.find(base.name)
     if not isinstance(found, tree.Variable):
@@ -92,7 +94,7 @@ def _check_address(wanted: table.Operand, base: tree.Name | None, context: Conte
     if found.space == "reg":
         if found.type[0] not in "bus" or found.type == "b128":
             raise Problem(f"`{base.name}` is a .{found.type} register, but an address is an integer")
-    elif wanted.space not in ("generic", "tmem") and found.space != wanted.space.partition("::")[0]:
+    elif wanted.space != "generic" and found.space != wanted.space.partition("::")[0]:
         raise Problem(f"`{base.name}` is in .{found.space} memory, but the instruction addresses .{wanted.space}")
 
 
@@ -109,8 +111,15 @@ def _check_group(wanted: table.Operand, written: tree.Operand, context: Context)
     for item in written.items:
         if shape(item, context.scope) not in ("x", "pred"):
             raise Problem(f"the members of `{wanted.name}` must be scalars")
-        # Any group may hold special registers and, for packing, values of another kind.
-        _check_value(replace(wanted, special=True), item, context)
+        _check_value(_as_member(wanted, item), item, context)
+
+
+def _as_member(wanted: table.Operand, item: tree.Operand) -> table.Operand:
+    """Inside braces ptxas allows sinks and special registers, and holds a register only to its size."""
+    member = replace(wanted, special=True, sink=wanted.sink or wanted.role is Role.OUT)
+    if wanted.type in ("f16", "f32", "f64") and not isinstance(item, tree.Float):
+        return replace(member, type=f"b{table.bits(wanted.type)}")
+    return member
 
 
 def _check_value(wanted: table.Operand, written: tree.Operand, context: Context) -> None:
@@ -126,7 +135,7 @@ def _check_value(wanted: table.Operand, written: tree.Operand, context: Context)
             _check_constant(wanted, written)
         case tree.Not(name) if wanted.type == "pred":
             _check_name(wanted, name, context)
-        case tree.Offset(name) | tree.Element(name):
+        case tree.Offset(name) | tree.Element(name) if wanted.type[0] in "bus" and not wanted.register:
             _check_name(replace(wanted, symbol=True), name, context)
         case _:
             raise Problem(f"`{wanted.name}` must be a .{wanted.type} register or constant")
@@ -170,20 +179,20 @@ def holds(register: str, wanted: str, *, wider: bool = False) -> bool:
     size, wanted_size = _REGISTER_BITS[register], table.bits(wanted)
     if size < wanted_size or (size > wanted_size and not wider):
         return False
-    holder = table.register_type(wanted)
-    if register[0] == "b" or holder[0] == "b":
-        return True
-    return register[0] in "us" and holder[0] in "us"
+    if table.register_type(wanted) != wanted:
+        return register == table.register_type(wanted)
+    return "b" in (register[0], wanted[0]) or (register[0] in "us" and wanted[0] in "us")
 
 
 def _check_constant(wanted: table.Operand, written: tree.Integer | tree.Float) -> None:
-    holder = table.register_type(wanted.type)
     if wanted.register:
         raise Problem(f"`{wanted.name}` must be a register")
     if isinstance(written, tree.Float):
-        if holder[0] not in "fb":
-            raise Problem(f"`{wanted.name}` is .{wanted.type}, so its constant must be an integer")
-    elif holder[0] == "f":
+        if wanted.type not in ("f32", "f64", f"b{written.width}"):
+            raise Problem(
+                f"`{wanted.name}` is .{wanted.type}, which takes no {written.width}-bit floating-point constant"
+            )
+    elif wanted.type[0] == "f":
         raise Problem(f"`{wanted.name}` is .{wanted.type}, so its constant must be floating-point, such as 1.0")
     else:
         _check_range(wanted, written.value)

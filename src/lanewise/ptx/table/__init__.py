@@ -17,6 +17,7 @@ from lanewise.ptx.table.resolver import (
     forms_of,
     opcodes,
     resolve,
+    resolve_special_register,
     select,
     spellings_of,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "opcodes",
     "register_type",
     "resolve",
+    "resolve_special_register",
     "select",
     "special_register",
     "special_registers",

@@ -25,6 +25,7 @@ from functools import cache
 
 from lanewise.ptx.table.family import Fields, holds
 from lanewise.ptx.table.schema import Kind, Operand, Role
+from lanewise.ptx.table.types import has_constants
 
 _COMMA = re.compile(r",(?![^\[]*\])")
 _FIELD = re.compile(r"(\*)?\$(\w+)")
@@ -87,17 +88,18 @@ def _value(words: list[str], default_type: str) -> Operand:
     if type_name in _KINDS:
         return Operand(name, _KINDS[type_name], role)
     flags = words[1:]
+    type_name = type_name or default_type
     return Operand(
         name,
         Kind.CONSTANT if relation == "=" else Kind.VALUE,
         role,
-        type_name or default_type,
+        type_name,
         int(count) if count else None,
         values=_values(values),
         negatable=bool(negatable),
         sink="sink" in flags,
         wider="wider" in flags,
-        register="register" in flags,
+        register="register" in flags or not has_constants(type_name),
         symbol="symbol" in flags,
         special="special" in flags,
     )

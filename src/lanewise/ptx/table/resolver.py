@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
@@ -12,6 +13,7 @@ from lanewise.ptx.table.families import EVERY_FAMILY_NEEDS, GROUPS
 from lanewise.ptx.table.family import Family, Fields, Syntax, decide, holds
 from lanewise.ptx.table.operands import operand_lists
 from lanewise.ptx.table.schema import Form, Kind, Operand
+from lanewise.ptx.table.special_registers import SpecialRegister, special_register, special_registers
 from lanewise.ptx.table.targets import availability
 
 # The longest legal spelling has about 250 characters.
@@ -22,7 +24,7 @@ class UnknownSpelling(Error, ValueError):
     """No instruction is spelt this way. `nearest` holds legal spellings, and `section` is their part of the ISA."""
 
     def __init__(self, spelling: str, reason: str, nearest: Sequence[str] = (), section: str | None = None) -> None:
-        message = f"`{spelling}` is not a PTX instruction: {reason}."
+        message = f"`{spelling}` is not legal PTX: {reason}."
         if nearest:
             message += f" Nearest: {', '.join(nearest)} (PTX ISA section {section})."
         super().__init__(message)
@@ -81,6 +83,15 @@ def resolve(spelling: str) -> tuple[Form, ...]:
     if not forms:
         raise UnknownSpelling(spelling, *suggestions.diagnose(spelling, opcodes(), lookup))
     return forms
+
+
+def resolve_special_register(name: str) -> SpecialRegister:
+    """The special register with this name, such as "%tid.x". Raises `UnknownSpelling`."""
+    if found := special_register(name):
+        return found
+    nearest = difflib.get_close_matches(name[:MAX_SPELLING], special_registers())
+    section = special_registers()[nearest[0]].section if nearest else None
+    raise UnknownSpelling(name[:MAX_SPELLING], "there is no such special register", nearest, section)
 
 
 def lookup(spelling: str) -> tuple[Form, ...]:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from lanewise.ptx.table.family import Family, Fields, Slot, Syntax, terms
-from lanewise.ptx.table.grammar import SORT_OF, match, places
+from lanewise.ptx.table.grammar import match, places
 from lanewise.ptx.table.schema import Form
+from lanewise.ptx.table.types import TYPE_NAMES
 
 Lookup = Callable[[str], Sequence[Form]]
 
@@ -23,12 +24,17 @@ def diagnose(
 ) -> tuple[str, list[str], str | None]:
     """The reason, the nearest legal spellings, and the ISA section of the first of them."""
     words = spelling.split(".")
-    known = [words[0]] if words[0] in opcodes else difflib.get_close_matches(words[0].lower(), opcodes, 3, 0.5)
+    known = [words[0]] if words[0] in opcodes else difflib.get_close_matches(words[0].lower(), opcodes, 6, 0.5)
     members = [member for opcode in known for member in opcodes[opcode]]
     rows = [(member, row) for member in members for row in member.rows]
     rows.sort(key=lambda pair: _misfit(words, *pair))
     found = {candidate for member, row in rows[:_ROWS_TRIED] for candidate in _repairs(words, member, row, lookup)}
-    nearest = sorted(found, key=lambda candidate: (_distance(words, candidate.split(".")), candidate))[:_SUGGESTIONS]
+
+    def rank(candidate: str) -> tuple[bool, float, bool, str]:
+        withdrawn = lookup(candidate)[0].availability.withdrawn is not None
+        return withdrawn, _distance(words, candidate.split(".")), ".rn." not in candidate, candidate
+
+    nearest = sorted(found, key=rank)[:_SUGGESTIONS]
     section = lookup(nearest[0])[0].section if nearest else None
     if words[0] not in opcodes:
         return f"there is no opcode `{words[0]}`", nearest, section
@@ -43,16 +49,22 @@ def _reason(words: Sequence[str], rows: Sequence[tuple[Family, Syntax]]) -> str:
     for member, row in rows:
         fields = match(row, words[len(member.head) :]) if tuple(words[: len(member.head)]) == member.head else None
         if fields is not None and (condition := row.forbidding(fields)):
-            present = [f"`.{fields[field]}`" for field, _, _ in terms(condition) if field in fields]
+            present = [f"`.{fields[slot.field]}`" for slot in _slots_in(row, condition) if slot.field in fields]
             absent = [_describe(slot) for slot in _slots_in(row, condition) if slot.field not in fields]
             if absent:
                 return f"{' with '.join(present) or 'it'} needs {' or '.join(absent)}"
             return f"{' and '.join(present)} cannot be combined"
-    member, row = rows[0]
+    member, row = next((pair for pair in rows if _types_fit(words, pair[1])), rows[0])
     missing = [slot for slot in row.slots if not slot.optional and not set(slot.values) & set(words)]
     if missing and all(word in member.head or word in places(row) for word in words):
         return f"it lacks {' and '.join(map(_describe, missing))}"
     return "its modifiers do not go together in this number and order"
+
+
+def _types_fit(words: Sequence[str], row: Syntax) -> bool:
+    types = [word for word in words if word in TYPE_NAMES]
+    slots = [slot for slot in row.slots if slot.values[0] in TYPE_NAMES]
+    return len(types) == len(slots) and all(word in slot.values for word, slot in zip(types, slots, strict=True))
 
 
 def _describe(slot: Slot) -> str:
@@ -68,7 +80,7 @@ def _slots_in(row: Syntax, condition: str) -> list[Slot]:
 def _misfit(words: Sequence[str], member: Family, row: Syntax) -> int:
     foreign = sum(word not in member.head and word not in places(row) for word in words)
     unfilled = sum(not slot.optional and not set(slot.values) & set(words) for slot in row.slots)
-    return foreign + unfilled + sum(word not in words for word in member.head)
+    return foreign + unfilled + sum(word not in words for word in member.head) + 2 * (not _types_fit(words, row))
 
 
 def _repairs(words: Sequence[str], member: Family, row: Syntax, lookup: Lookup) -> list[str]:
@@ -133,9 +145,12 @@ def _distance(words: Sequence[str], candidate: Sequence[str]) -> float:
             dropped.append(word)
     cost = 0.0
     for word in dropped:
-        weight = 2 if SORT_OF.get(word) == "type" else 1
+        weight = 2 if word in TYPE_NAMES else 1
         twin = max(added, key=lambda other: _likeness(word, other), default="")
         cost += weight * (1 - _likeness(word, twin) / 2)
         if twin:
             added.remove(twin)
-    return cost + len(added)
+    # Types in another order are another instruction: cvt.f32.f16 is far from cvt.f16.f32.
+    types = [[word for word in each if word in TYPE_NAMES] for each in (words, candidate)]
+    reordered = types[0] != types[1] and sorted(types[0]) == sorted(types[1])
+    return cost + len(added) + 2 * reordered

@@ -33,6 +33,11 @@ def register_type(name: str) -> str:
     return _HOLDER.get(name, name)
 
 
+def has_constants(name: str) -> bool:
+    """PTX cannot write a constant of a half-precision, alternate or packed type."""
+    return name not in _HOLDER and name not in ("f16", "f16x2")
+
+
 def bits(name: str) -> int:
     """The width of the register that holds an operand of this type. A predicate has 1 bit."""
     return _REGISTER_BITS[register_type(name)]

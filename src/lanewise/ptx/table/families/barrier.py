@@ -5,6 +5,7 @@ from lanewise.ptx.table.schema import CLOBBERS, COLLECTIVE_CLOBBERS, PURE, Tier
 
 SCOPES = "cta cluster gpu sys"
 ID = "barrier:u32~0..15"
+THREADS = "threads:u32~0..1024/32"
 
 
 def _block_barrier(name: str, aligned: str, need: str) -> Family:
@@ -12,11 +13,11 @@ def _block_barrier(name: str, aligned: str, need: str) -> Family:
         name,
         "9.7.15.1",
         COLLECTIVE_CLOBBERS,
-        Syntax("{.cta}.$action " + aligned, f"{ID}, threads:u32?", action="sync"),
-        Syntax("{.cta}.$action " + aligned, f"{ID}, threads:u32", "2.0 sm_20", action="arrive"),
+        Syntax("{.cta}.$action " + aligned, f"{ID}, {THREADS}?", action="sync"),
+        Syntax("{.cta}.$action " + aligned, f"{ID}, {THREADS}", "2.0 sm_20", action="arrive"),
         Syntax(
             "{.cta}.$action .$op" + aligned + ".$type",
-            f"out d, {ID}, threads:u32?, !c:pred",
+            f"out d, {ID}, {THREADS}?, !c:pred",
             "2.0 sm_20",
             never=["op=popc type=pred", "op=and|or type=u32"],
             action="red",

@@ -42,7 +42,7 @@ FAMILIES = (
         "9.7.7.2",
         PURE,
         Syntax(SETP, "out p:pred sink | q:pred sink?, a, b, !c:pred if bool", type=SCALARS),
-        Syntax(SETP, "out p:pred, a, b, !c:pred if bool", type="f16 bf16"),
+        Syntax(SETP, "out p:pred sink, a, b, !c:pred if bool", type="f16 bf16"),
         Syntax(SETP, "out p:pred sink | q:pred sink, a, b, !c:pred if bool", type="f16x2 bf16x2"),
         needs=BY_TYPE,
         never=[*MISMATCHED, "ftz type!=f32|f16|f16x2"],

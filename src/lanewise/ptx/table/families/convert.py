@@ -72,7 +72,7 @@ FAMILIES = (
         ),
         Syntax(
             ".$rnd{.relu}{.satfinite}{.pzo}.$dtype.$atype",
-            "out d:$dtype, a:f32, b:f32 if dtype=f16x2|bf16x2",
+            "out d:$dtype wider, a:f32, b:f32 if dtype=f16x2|bf16x2",
             "7.0 sm_70",
             dtype="f16 bf16 f16x2 bf16x2",
             atype="f32",

@@ -35,7 +35,8 @@ BULK_NEEDS = {
 ORDERED = "{.$sem}{.$scope}.$dst.$src.$completion"
 ORDERED_NEEDS = {"sem": "9.3", "cp_mask": "8.6 sm_100"}
 HALF_ORDERED = ["sem=relaxed !scope", "sem=relaxed !type", "sem!=relaxed scope", "sem!=relaxed type"]
-BULK = "[dst:$dst], [src:$src], size:u32"
+SIZE = "size:u32~0..4294967280/16"
+BULK = f"[dst:$dst], [src:$src], {SIZE}"
 
 TO_CLUSTER = {"and or xor": "b32", "add": "u32 s32 u64", "inc dec": "u32", "min max": "u32 s32"}
 TO_GLOBAL = {
@@ -156,8 +157,8 @@ FAMILIES = (
         "cp.async.bulk.prefetch",
         "9.7.10.28.4.3",
         CLOBBERS,
-        Syntax(".L2.$src{.$hint}", f"[src:$src], size:u32, {POLICY}", "8.0 sm_90", hint=HINT),
-        Syntax(".L2.$src.$priority", "[src:$src], size:u32", RUBIN, priority="L2::evict_last"),
+        Syntax(".L2.$src{.$hint}", f"[src:$src], {SIZE}, {POLICY}", "8.0 sm_90", hint=HINT),
+        Syntax(".L2.$src.$priority", f"[src:$src], {SIZE}", RUBIN, priority="L2::evict_last"),
         src="global",
     ),
     Family(

@@ -42,7 +42,7 @@ def tensor(fields: Fields, base: str = "base:u64") -> str:
     if "address" in fields:
         parts.append(base)
     if "attribute" in fields:
-        parts.append(f"sizes:b16*{rank}")
+        parts.append(f"sizes:b8*{rank} wider")
     if "attribute" in fields and rank > 1:
         parts += [f"low_strides:b32*{rank - 1}", "high_strides:b16"]
     four_rows = fields.get("mode") in ("tile::gather4", "tile::scatter4")
