@@ -11,6 +11,7 @@ from lanewise.lang.arithmetic import select
 from lanewise.lang.intrinsics import intrinsic, lanewise_intrinsic
 from lanewise.lang.masks import bitmask, count_true
 from lanewise.lang.packed import add_saturating, x86_instruction
+from lanewise.lang.pointers import local
 from lanewise.lang.pointers import table as constant_table
 from lanewise.lang.shuffles import by_register, concat, iota, shuffle, split
 from lanewise.lang.types import i32, integer_type, u8, u32
@@ -104,8 +105,12 @@ def compress(vector: Value, keep: Value) -> Value:
     if not vector.lanes or keep.lanes != vector.lanes:
         raise KernelError(f"`compress` takes a vector and a mask with as many lanes, got {vector.type} and {keep.type}")
     target, lanes = trace.target(), vector.lanes
-    if target.family == "nvptx" or target.has("avx512f") or vector.type.size != target.vector_bytes or lanes > 8:
-        return lanewise_intrinsic("experimental.vector.compress", vector, keep, Value(vector.type, "zeroinitializer"))
+    if target.has("avx512vbmi2") and vector.type.size in (16, 32, 64) and 8 <= vector.type.bits <= 64:
+        # Wherever LLVM expands this intrinsic instead of using the instruction, a vector of floats ends the process.
+        whole = vector.view(vector.type.of(integer_type(vector.type.bits, signed=False)))
+        return lanewise_intrinsic("experimental.vector.compress", whole, keep, whole.type(0)).view(vector.type)
+    if target.family == "nvptx" or vector.type.size != target.vector_bytes or lanes > 8:
+        return _compress_through_memory(vector, keep)
     # Without the instruction, a table gives each mask's permutation: of 32-bit words with avx2, else of bytes.
     unit = u32 if target.has("avx2") else u8
     units, per_lane = vector.view(unit), vector.type.element.size // unit.size
@@ -116,3 +121,14 @@ def compress(vector: Value, keep: Value) -> Value:
     order = (constant_table(u8, flat) + bitmask(keep) * units.lanes).load(units.lanes).to(unit)
     packed = lookup(units, order).view(vector.type)
     return select(iota(i32.x(lanes)) < count_true(keep).to(i32), packed, Value(vector.type, "zeroinitializer"))
+
+
+def _compress_through_memory(vector: Value, keep: Value) -> Value:
+    packed, count = local(vector.type.element, vector.lanes), i32(0)
+    zeros = Value(vector.type, "zeroinitializer")
+    packed.store(zeros)
+    for value, kept in zip(select(keep, vector, zeros), keep.to(i32), strict=True):
+        packed[count] = value
+        count += kept
+    result: Value = packed.load(vector.lanes)
+    return result
