@@ -1,11 +1,12 @@
 """The checks that every operation gets: `run` for each case, and `check_face` once."""
 
 from tests.harness.face import check_face, compiles_for
-from tests.harness.running import BOUNDS_CHECKED, EVERY_BUILD, WIDEST, assert_same_bits, request_for, run
+from tests.harness.running import BOUNDS_CHECKED, EVERY_BUILD, EVERY_TIER, WIDEST, assert_same_bits, request_for, run
 
 __all__ = [
     "BOUNDS_CHECKED",
     "EVERY_BUILD",
+    "EVERY_TIER",
     "WIDEST",
     "assert_same_bits",
     "check_face",

@@ -22,7 +22,8 @@ def check_face(op, inputs, params):
     _refused_calls_write_nothing(op, plan, inputs)
     _success_allocates_nothing(op, plan, inputs)
     _copies_give_the_same_bits(op, plan, inputs)
-    compiles_for(op, request, "neon")
+    for tier_name in ("neon", "avx512"):
+        compiles_for(op, request, tier_name)
     with pytest.raises(lw.UnsupportedTarget, match="abacus"):
         op.make_executable(request, "abacus")
     with pytest.raises(lw.InvalidRequest) as refusal:

@@ -9,10 +9,12 @@ import lanewise as lw
 from lanewise.authoring import abi
 from lanewise.codegen.tiers import host_tiers, use_tier
 from tests.harness.guards import Guarded
+from tests.harness.stand_in import STAND_INS
 
 WIDEST = host_tiers()[-1:]
 BOUNDS_CHECKED = (replace(WIDEST[0], check_bounds=True),)
-EVERY_BUILD = host_tiers() + BOUNDS_CHECKED
+EVERY_TIER = host_tiers() + STAND_INS
+EVERY_BUILD = EVERY_TIER + BOUNDS_CHECKED
 
 
 def request_for(op, inputs, params, outputs=None):
