@@ -14,7 +14,9 @@ from types import FrameType
 
 from lanewise.contract.errors import KernelError
 
-_SUSPECT = re.compile(r"(^|[:;])\s*(break|continue|return)\b")
+# A string over several lines can hide where a block ends, so that is suspect too.
+_SUSPECT = re.compile(r"(^|[:;])\s*(break|continue|return)\b|'{3}|\"{3}")
+_WITH = re.compile(r"\s*with\b")
 _REMEDIES = {
     ast.Break: "`break` cannot leave a traced block; use lang.exit_loop()",
     ast.Continue: "`continue` cannot leave a traced block; use lang.next_iteration()",
@@ -35,12 +37,14 @@ def refuse_escapes(frame: FrameType) -> None:
 
 
 def _indented_under(lines: list[str], number: int) -> Iterator[str]:
+    """The lines of the `with` statement whose header includes line `number`."""
+    starts = (start for start in reversed(range(min(number, len(lines)))) if _WITH.match(lines[start]))
     depth = None
-    for line in lines[number - 1 :]:
+    for line in lines[next(starts, len(lines)) :]:
         text = line.lstrip()
         if depth is None:
             depth = len(line) - len(text)
-        elif text and text[0] not in "#)" and len(line) - len(text) <= depth:
+        elif text and text[0] not in "#)]}" and len(line) - len(text) <= depth:
             return
         yield line
 

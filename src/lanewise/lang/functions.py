@@ -62,7 +62,7 @@ def function(body: F) -> F:
     @functools.wraps(body)
     def call(*arguments: Any) -> Any:
         module = trace.current_module()
-        key = (body, *(("traced", each.type) if isinstance(each, Traced) else each for each in arguments))
+        key = (body, *map(_identity, arguments))
         if key not in module.shared:
             module.shared[key] = None
             module.shared[key] = _instantiate(body, arguments)
@@ -72,6 +72,13 @@ def function(body: F) -> F:
         return _call(name, result, [*_passed(arguments), *captured])
 
     return cast(F, call)
+
+
+def _identity(argument: Any) -> Any:
+    if isinstance(argument, Traced):
+        return "traced", argument.type
+    # Python calls 0.0 and -0.0 equal, but they make different code.
+    return ("float", argument.hex()) if isinstance(argument, float) else argument
 
 
 def _passed(arguments: Sequence[Any]) -> list[Traced]:

@@ -90,7 +90,7 @@ class Pointer(Traced):
         With `count`, only that many (held between 0 and `lanes`) are read, and the other lanes are `fill` or zero.
         `align` promises that the address is a multiple of it.
         """
-        type = self.type.pointee.x(lanes) if lanes else self.type.pointee
+        type = self.type.pointee.x(lanes) if isinstance(lanes, Value) or lanes else self.type.pointee
         if count is not None:
             from lanewise.lang.partial import load_first
 
@@ -126,9 +126,7 @@ class Pointer(Traced):
         if align is None:
             # A CPU loses nothing by assuming no alignment, and a cast pointer may have none.
             align = self.type.pointee.alignment if trace.target().family == "nvptx" else 1
-        if align < 1 or align & (align - 1):
-            raise KernelError(f"an alignment is a power of two, got {align}")
-        return f"{bounds.checked(self, type.size)}, align {align}"
+        return f"{bounds.checked(self, type.size)}, {_alignment_ir(align)}"
 
     def prefetch(self, *, write: bool = False, level: int = 1) -> None:
         """Start to bring this address's line into cache `level` (1 to 3). Any address is safe."""
@@ -136,6 +134,12 @@ class Pointer(Traced):
             raise KernelError(f"a cache level is 1, 2 or 3, got {level}")
         if trace.target().family != "nvptx":
             effect("prefetch.p0", self, i32(int(write)), i32(4 - level), i32(1))
+
+
+def _alignment_ir(align: int) -> str:
+    if align < 1 or align & (align - 1):
+        raise KernelError(f"an alignment is a power of two, got {align}")
+    return f"align {align}"
 
 
 def traced(type: Any, name: str, scope: trace.Scope | None = None) -> Any:
@@ -162,7 +166,7 @@ def local(element: Any, count: int = 1, *, align: int | None = None) -> Pointer:
         raise KernelError(f"local memory has a fixed size of at most 512 KiB, got {count!r} of {element}")
     function, size = trace.current_function(), count * element.size
     name = function.fresh("%local")
-    function.prologue.append(f"  {name} = alloca [{size} x i8], align {align or element.alignment}")
+    function.prologue.append(f"  {name} = alloca [{size} x i8], {_alignment_ir(align or element.alignment)}")
     return Pointer(PointerType(element), name, function.scopes[-1]).within(0, size)
 
 

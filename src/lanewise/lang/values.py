@@ -79,6 +79,7 @@ class Value(Traced):
     """A scalar or a vector. Operands must have one element type; numbers and scalars spread over lanes.
 
     Integers wrap. `//` and `%` round down, as in Python. A run-time shift count is taken modulo the width.
+    An integer division by zero, or of the least integer by -1, may end the process.
     """
 
     __slots__ = ("literal",)

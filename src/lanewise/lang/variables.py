@@ -42,6 +42,8 @@ class Var:
         raise KernelError("a variable is not a value; read and assign its `.value`, as in `total.value += x`")
 
     __bool__ = __add__ = __sub__ = __mul__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __truediv__ = __floordiv__ = __mod__ = __neg__ = __invert__ = _refuse
+    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _refuse
     __eq__ = __ne__ = _refuse
     __hash__ = object.__hash__
 
