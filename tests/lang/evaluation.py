@@ -5,19 +5,24 @@ import itertools
 import re
 
 import numpy as np
+import pytest
 
 from lanewise import lang
 from lanewise.codegen.compiler import emit_assembly
-from lanewise.codegen.loader import load
-from lanewise.codegen.tiers import TIERS
+from lanewise.codegen.loader import compile_object, load
+from lanewise.codegen.tiers import TIERS, host_tiers
 from lanewise.contract.dtypes import DTYPES
 from lanewise.lang import Ptr, i64, trace, u8
-from lanewise.lang.native import ctypes_function, export, load_functions
+from lanewise.lang.native import ctypes_function, export, load_functions, trace_functions
 from tests.harness import EVERY_TIER, assert_same_bits
 
 ROWS = 400
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 FLOATS = ("float32", "float64")
+# The tiers that this host can only compile for. That still shows that LLVM accepts a word and calls no library for it.
+FOREIGN_TIERS = [tier for name, tier in TIERS.items() if name not in {tier.name for tier in host_tiers()}]
+
+every_tier = pytest.mark.parametrize("tier", EVERY_TIER, ids=lambda tier: tier.name)
 
 _DTYPE_OF = {lang.element_type(name): dtype for name, dtype in DTYPES.items() if name != "bool"}
 _RowFunction = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)
@@ -87,14 +92,20 @@ def _listed(results):
     return results if isinstance(results, list | tuple) else [results]
 
 
+def _traced(word, cases, tier):
+    """A module with a function for each case, and the types of each function's results by its name."""
+    result_types = {f"case{number}": [] for number in range(len(cases))}
+    with trace.tracing(tier) as module:
+        for (name, found), arrays in zip(result_types.items(), cases, strict=True):
+            export(_row_by_row(word, arrays, found), name)
+    return module, result_types
+
+
 def vectorised(word, cases, tier):
     """For each case, a function from arrays like the case's to the list of `word`'s results."""
-    result_types, names = [[] for _ in cases], [f"case{number}" for number in range(len(cases))]
-    with trace.tracing(tier) as module:
-        for name, arrays, found in zip(names, cases, result_types, strict=True):
-            export(_row_by_row(word, arrays, found), name)
-    addresses = load(module.text(), tier, names, module.externals)
-    return [_on_arrays(addresses[name], types) for name, types in zip(names, result_types, strict=True)]
+    module, result_types = _traced(word, cases, tier)
+    addresses = load(module.text(), tier, result_types, module.externals)
+    return [_on_arrays(addresses[name], types) for name, types in result_types.items()]
 
 
 def _on_arrays(address, result_types):
@@ -119,6 +130,14 @@ def check(word, reference, cases):
             for number, pair in enumerate(zip(function(*arrays), wanted, strict=True)):
                 described = ", ".join(f"{array.dtype}{list(array.shape[1:])}" for array in arrays)
                 assert_same_bits(*pair, f"result {number} of ({described}) on {tier.name}")
+    for tier in FOREIGN_TIERS:
+        compile_object(_traced(word, cases, tier)[0].text(), tier)
+
+
+def compile_for_foreign_tiers(*bodies):
+    for tier in FOREIGN_TIERS:
+        module = trace_functions(*bodies, tier=tier)
+        assert compile_object(module.text(), tier, module.externals)
 
 
 def compiled(body, tier=None):
