@@ -19,7 +19,7 @@ T = TypeVar("T")
 # An unclosed string or comment still matches, as far as it goes; a retry from each later opening would be quadratic.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
-_MODIFIER = r"\.\w++(?:::\w++)*+"
+_MODIFIER = r"\.\w++(?:::\w++)*+(?::\d++)?+"  # one colon and a number end `.sp::2:4`
 _TOKEN = re.compile(
     rf"[A-Za-z_$%][\w$]*+(?:{_MODIFIER})*+|[,;\[\]{{}}]"
     r"|(?:\d++\.\d*+|\.\d++)(?:[eE][-+]?\d++)?(?!\w)|\d++[eE][-+]\d++|\d\w*+"
