@@ -2,7 +2,7 @@
 
 from lanewise.ptx.table.families.fragments import dimensions, fragment
 from lanewise.ptx.table.family import Family, Fields, Syntax
-from lanewise.ptx.table.schema import COLLECTIVE, COLLECTIVE_CLOBBERS, Tier
+from lanewise.ptx.table.schema import COLLECTIVE, COLLECTIVE_CLOBBERS, Effects, Memory, Tier
 
 FP8 = "e4m3 e5m2"
 FP8_FP6_FP4 = f"{FP8} e3m2 e2m3 e2m1"
@@ -66,7 +66,7 @@ FAMILIES = (
     Family(
         "mma",
         "9.7.16.5.14",
-        COLLECTIVE,
+        Effects(Memory.PURE, convergent=True),
         Syntax(
             DENSE,
             _operands,
@@ -132,7 +132,8 @@ FAMILIES = (
             "btype=e3m2|e2m3|e2m1": GEFORCE,
             "sparse kind dtype=f16": GEFORCE,
         },
-        tier=Tier.INTRINSIC,
+        # LLVM 22 has no intrinsic with a rounding mode, and selects those with a kind on too few targets.
+        tier={"kind": Tier.ASM, "rnd": Tier.ASM, "": Tier.INTRINSIC},
         sparse=f"sp {ORDERED}",
         alayout="row",
         blayout="col",
@@ -198,6 +199,6 @@ FAMILIES = (
         "movmatrix",
         "9.7.16.5.17",
         COLLECTIVE,
-        Syntax(".sync.aligned.$shape.trans.$type", "out d:b32, a:b32", "7.8 sm_75", shape="m8n8", type="b16"),
+        Syntax(".sync.aligned.$shape.trans.$type", "out d:b32, a:b32 register", "7.8 sm_75", shape="m8n8", type="b16"),
     ),
 )
