@@ -19,6 +19,7 @@ from lanewise.lang.arithmetic import (
     trunc,
 )
 from lanewise.lang.atomics import atomic_load, atomic_store, atomic_update, compare_exchange, fence, pause
+from lanewise.lang.columns import load_columns, store_columns
 from lanewise.lang.control import (
     Label,
     block,
@@ -34,6 +35,10 @@ from lanewise.lang.control import (
 )
 from lanewise.lang.elementary import exp, polynomial, sigmoid
 from lanewise.lang.functions import call_pointer, external, function
+from lanewise.lang.gpu_functions import device_function
+from lanewise.lang.gpu_kernel import Kernel, kernel, ptx_module
+from lanewise.lang.gpu_memory import ModuleVariable, dynamic_shared, in_space, shared
+from lanewise.lang.gpu_parameters import ByValue, GridConstant
 from lanewise.lang.lookups import compress, lookup, lookup_blocks
 from lanewise.lang.masks import all_true, any_true, bitmask, count_true, reduce
 from lanewise.lang.narrow_floats import largest_finite
@@ -87,8 +92,12 @@ from lanewise.lang.variables import Var, var
 
 __all__ = [
     "Array",
+    "ByValue",
+    "GridConstant",
+    "Kernel",
     "KernelError",
     "Label",
+    "ModuleVariable",
     "Pointer",
     "Ptr",
     "Record",
@@ -115,6 +124,8 @@ __all__ = [
     "count_ones",
     "count_true",
     "deinterleave",
+    "device_function",
+    "dynamic_shared",
     "each_set_bit",
     "element_type",
     "exit_loop",
@@ -135,14 +146,17 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "in_space",
     "interleave",
     "iota",
     "is_finite",
+    "kernel",
     "key_position",
     "key_score",
     "largest_finite",
     "leading_zeros",
     "leave",
+    "load_columns",
     "local",
     "lookup",
     "lookup_blocks",
@@ -162,16 +176,19 @@ __all__ = [
     "pause",
     "pointer_at",
     "polynomial",
+    "ptx_module",
     "reduce",
     "rint",
     "round_small",
     "score_key",
     "select",
+    "shared",
     "shuffle",
     "sigmoid",
     "sort_keys",
     "split",
     "sqrt",
+    "store_columns",
     "subtract_saturating",
     "table",
     "target",

@@ -46,6 +46,7 @@ def finish(
 
 def _call(callee: str, result: Any, arguments: Sequence[Traced]) -> Any:
     instruction = f"call {result.ir if result else 'void'} {callee}({', '.join(each.typed for each in arguments)})"
+    instruction += " convergent" * (trace.target().family == "nvptx")
     if result:
         return traced(result, *assign(instruction))
     trace.emit(instruction)
@@ -105,7 +106,9 @@ def _instantiate(body: Callable[..., Any], arguments: Sequence[Any]) -> tuple[st
                 seen[-1].bounds = next(remaining), next(remaining)
         leave(body(*seen))
     signature += [f"{value.type.ir} {alias}" for value, alias in inner.captures.values()]
-    result = finish(inner, name, signature, linkage="internal", attributes="noinline")
+    # Across a call, a GPU would forget which state space each pointer is in.
+    inlining = "alwaysinline" if trace.target().family == "nvptx" else "noinline"
+    result = finish(inner, name, signature, linkage="internal", attributes=inlining)
     return name, result, [value for value, _ in inner.captures.values()]
 
 

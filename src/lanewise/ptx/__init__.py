@@ -6,7 +6,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lanewise.ptx.calls.addresses import address
+    from lanewise.ptx.calls.instruction import lowering, op, sreg
+    from lanewise.ptx.calls.unchecked import raw
     from lanewise.ptx.checker.module import check
+    from lanewise.ptx.emulator.launch import emulate
     from lanewise.ptx.errors import CheckError, EmulationError, ParseError, PtxError, TranspileError
     from lanewise.ptx.tensor_map import TensorMap
     from lanewise.ptx.text.parser import parse
@@ -21,8 +25,14 @@ _HOMES = {
     "PtxError": "errors",
     "TensorMap": "tensor_map",
     "TranspileError": "errors",
+    "address": "calls.addresses",
     "check": "checker.module",
+    "emulate": "emulator.launch",
+    "lowering": "calls.instruction",
+    "op": "calls.instruction",
     "parse": "text.parser",
+    "raw": "calls.unchecked",
+    "sreg": "calls.instruction",
 }
 
 __all__ = [
@@ -33,8 +43,14 @@ __all__ = [
     "PtxError",
     "TensorMap",
     "TranspileError",
+    "address",
     "check",
+    "emulate",
+    "lowering",
+    "op",
     "parse",
+    "raw",
+    "sreg",
 ]
 
 
