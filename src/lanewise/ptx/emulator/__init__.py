@@ -1,0 +1,1 @@
+"""Runs PTX without a GPU: a NumPy interpreter across threads and blocks, with a sanitizer."""

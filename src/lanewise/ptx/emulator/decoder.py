@@ -1,0 +1,115 @@
+"""Which instructions the emulator runs, and the steps that each becomes."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from lanewise.ptx.emulator import instructions
+from lanewise.ptx.emulator.instructions import (
+    Code,
+    Decoder,
+    atomics,
+    barriers,
+    calls,
+    control,
+    loads,
+    warp,
+)
+from lanewise.ptx.emulator.lanes import Array, Lanes
+from lanewise.ptx.emulator.machine import Machine, Reader, Step
+from lanewise.ptx.emulator.scalar import Function, bits, compare, convert, floating, integer
+from lanewise.ptx.emulator.site import Site
+from lanewise.ptx.emulator.symbols import Label
+from lanewise.ptx.table import Form
+from lanewise.ptx.table.family import holds
+
+_BUILDERS = {
+    key: builder
+    for module in (bits, compare, convert, floating, integer)
+    for keys, builder in module.BUILDERS.items()
+    for key in keys.split()
+}
+_HINTS = """cache/prefetch cache/prefetchu cache/applypriority cache/discard control/nanosleep control/pmevent
+    control/setmaxnreg barrier/griddepcontrol barrier/fence.proxy copy/cp.async.bulk.prefetch
+    tensor_copy/cp.async.bulk.prefetch.tensor"""
+_DECODERS: dict[str, Decoder] = dict.fromkeys(_HINTS.split(), instructions.nothing) | {
+    key: decoder
+    for module in (atomics, barriers, calls, control, loads, warp)
+    for keys, decoder in module.DECODERS.items()
+    for key in keys.split()
+}
+_NEWEST_TARGET = 90
+# The modifiers that are lacking in a family which otherwise runs, as the table's conditions.
+_LACKING: dict[str, dict[str, str]] = {}
+
+
+def emulated_families() -> dict[str, tuple[str, ...]]:
+    """The key of each family that runs, with what is lacking in it besides the forms that need more than sm_90a."""
+    return {key: tuple(_LACKING.get(key, {}).values()) for key in sorted({*_BUILDERS, *_DECODERS})}
+
+
+@lru_cache(maxsize=4096)
+def lack(form: Form) -> str | None:
+    """What the emulator would need to run a form, or None if it runs it."""
+    key = form.family.key
+    if min(int(target[3:].rstrip("af")) for target in form.targets) > _NEWEST_TARGET:
+        return f"the forms that need {form.least_target}"
+    if key not in _BUILDERS and key not in _DECODERS:
+        return form.family.name
+    return next((what for condition, what in _LACKING.get(key, {}).items() if holds(condition, form.fields)), None)
+
+
+def decode(site: Site) -> Code:
+    if missing := lack(site.form):
+        site.refuse(f"cannot run, because the emulator lacks {missing}", "unsupported")
+    decoded = _DECODERS.get(site.form.family.key, _scalar)(site)
+    guard = site.guard()
+    if guard is None:
+        return decoded if isinstance(decoded, list) else [decoded]
+    if not isinstance(decoded, list):
+        return [_guarded(decoded, guard)]
+    end = Label()
+    return [_guarded(control.jump_to(end), lambda machine, lanes: ~guard(machine, lanes)), *decoded, end]
+
+
+def _guarded(step: Step, guard: Reader) -> Step:
+    def guarded(machine: Machine, lanes: Lanes) -> bool | None:
+        mask = guard(machine, lanes)
+        chosen = lanes.where(mask)
+        if chosen is lanes:
+            return step(machine, lanes)
+        if not chosen.count or not step(machine, chosen):
+            return None
+        machine.jump(machine.pc + 1, lanes.where(~mask))
+        return True
+
+    return guarded
+
+
+@lru_cache(maxsize=4096)
+def _function(form: Form) -> Function:
+    return _BUILDERS[form.family.key](form)
+
+
+def _write_carry(machine: Machine, lanes: Lanes, values: Array) -> None:
+    machine.carry[lanes.index] = values
+
+
+def _scalar(site: Site) -> Step:
+    form, function = site.form, _function(site.form)
+    readers = [reader for operand in form.inputs for reader in site.readers(operand.name)]
+    writers = [writer for operand in form.results for writer in site.writers(operand.name)]
+    if form.effects.reads_carry:
+        readers.append(lambda machine, lanes: machine.carry[lanes.index])
+    if form.effects.writes_carry:
+        writers.append(_write_carry)
+    write = writers[0]
+
+    def one_result(machine: Machine, lanes: Lanes) -> None:
+        write(machine, lanes, function(*[read(machine, lanes) for read in readers]))
+
+    def several_results(machine: Machine, lanes: Lanes) -> None:
+        for writer, values in zip(writers, function(*[read(machine, lanes) for read in readers]), strict=True):
+            writer(machine, lanes, values)
+
+    return one_result if len(writers) == 1 else several_results

@@ -1,0 +1,119 @@
+"""Loads, stores and fences, and arithmetic on addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lanewise.ptx.emulator import access
+from lanewise.ptx.emulator.addresses import RANK_SHIFT, SHARED, SHARED_OFFSET_MASK, WINDOWS, generic_base, plain_space
+from lanewise.ptx.emulator.instructions import Decoder
+from lanewise.ptx.emulator.lanes import Lanes, to_rows
+from lanewise.ptx.emulator.machine import Machine, Step
+from lanewise.ptx.emulator.site import Site, dtype_of
+
+
+def before_strong_write(machine: Machine, lanes: Lanes, fields: Mapping[str, str]) -> None:
+    if machine.ordering:
+        if fields.get("sem") in ("release", "acq_rel"):
+            machine.ordering.fence(lanes.ids)
+        machine.ordering.strong_write(lanes.ids)
+
+
+def after_strong_read(machine: Machine, lanes: Lanes) -> None:
+    machine.poll(lanes.ids[0])
+    if machine.ordering:
+        machine.ordering.strong_read(lanes.ids)
+
+
+def _load(site: Site) -> Step:
+    (read_address, space), writers = site.address("a"), site.writers("d")
+    dtype, strong = dtype_of(site.fields["type"]), site.fields.get("sem", "weak") != "weak"
+    size, uniform = dtype.itemsize * len(writers), site.is_fixed_address("a")
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        # One thread can read for all of them, if they all name the same variable.
+        readers = Lanes(lanes.ids[:1]) if uniform else lanes
+        rows = access.load(machine, space, readers.ids, read_address(machine, readers), size, strong).view(dtype)
+        for position, write in enumerate(writers):
+            write(machine, lanes, rows[:, position])
+        if strong:
+            after_strong_read(machine, lanes)
+
+    return step
+
+
+def _store(site: Site) -> Step:
+    (read_address, space), readers = site.address("a"), site.readers("b")
+    fields, strong = site.fields, site.fields.get("sem", "weak") != "weak"
+    if site.has_sink("b"):
+        site.refuse("cannot run, because the emulator lacks stores of `_`", "unsupported")
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        rows = to_rows(lanes, [read(machine, lanes) for read in readers])
+        if strong:
+            before_strong_write(machine, lanes, fields)
+        access.store(machine, space, lanes.ids, read_address(machine, lanes), rows, strong)
+
+    return step
+
+
+def _fence(machine: Machine, lanes: Lanes) -> None:
+    if machine.ordering:
+        machine.ordering.fence(lanes.ids)
+
+
+def _convert_address(site: Site) -> Step:
+    read, write = site.pointer(site.operands["a"][1])[0], site.writer("d")
+    base = generic_base(site.fields["space"]) * (-1 if "to" in site.fields else 1)
+    if not base:
+        return lambda machine, lanes: write(machine, lanes, read(machine, lanes))
+    return lambda machine, lanes: write(machine, lanes, read(machine, lanes) + base)
+
+
+def _is_in_space(site: Site) -> Step:
+    read, write, space = site.generic_pointer(site.operands["a"][1]), site.writer("p"), site.fields["space"]
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        addresses = read(machine, lanes)
+        low, high = WINDOWS[plain_space(space)]
+        inside = (addresses >= low) & (addresses < high)
+        if space in ("shared", "shared::cta"):
+            inside = inside & (addresses - SHARED >> RANK_SHIFT == machine.rank(lanes.ids))
+        if space == "global":
+            # The ISA puts the window of a kernel's parameters inside the global one.
+            inside |= (addresses >= WINDOWS["param"][0]) & (addresses < WINDOWS["param"][1])
+        write(machine, lanes, inside)
+
+    return step
+
+
+def _cluster_address(site: Site) -> Step:
+    operand, write = site.operands["a"][1], site.writer("d")
+    base, read = (0, site.pointer(operand)[0]) if "space" in site.fields else (SHARED, site.generic_pointer(operand))
+    if not site.has("rank"):
+        return lambda machine, lanes: write(machine, lanes, read(machine, lanes) - base >> RANK_SHIFT)
+    read_rank = site.reader("rank")
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        ranks = read_rank(machine, lanes).astype(np.int64)
+        write(machine, lanes, base + (ranks << RANK_SHIFT | read(machine, lanes) & SHARED_OFFSET_MASK))
+
+    return step
+
+
+def _create_policy(site: Site) -> Step:
+    write, policy = site.writer("policy"), np.zeros(1, np.uint64)
+    return lambda machine, lanes: write(machine, lanes, policy)
+
+
+DECODERS: dict[str, Decoder] = {
+    "memory/ld memory/ldu": _load,
+    "memory/st": _store,
+    "barrier/membar barrier/fence": lambda site: _fence,
+    "movement/cvta": _convert_address,
+    "movement/isspacep": _is_in_space,
+    "movement/mapa movement/getctarank": _cluster_address,
+    "cache/createpolicy": _create_policy,
+}

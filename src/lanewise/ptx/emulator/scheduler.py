@@ -1,0 +1,110 @@
+"""Runs a batch to its end. The threads at the lowest step go first, which brings diverged threads back together."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+
+from lanewise.ptx.emulator.lanes import Lanes
+from lanewise.ptx.emulator.machine import Machine
+
+_STEPS_BETWEEN_CHECKS = 4096
+
+
+class Scheduler:
+    def __init__(self, machine: Machine, max_instructions: int | None, report: Callable[[int], None]) -> None:
+        self._machine = machine
+        self._budget = max_instructions
+        self._report = report
+        self._executed = np.zeros(machine.slots, np.int64)
+        self._next_check = 0
+        self._changes = -1
+        self._quiet_rounds = 0
+        self._fingerprint = b""
+
+    def run(self) -> int:
+        """Returns how many instructions the threads ran, all together."""
+        machine = self._machine
+        while True:
+            while machine.ready:
+                pc = min(machine.ready)
+                self._run_straight(pc, machine.ready.pop(pc))
+            for gate in machine.gates:
+                gate.settle()
+            if machine.ready:
+                continue
+            if not machine.deferred:
+                break
+            self._check_for_progress()
+            machine.ready, machine.deferred = machine.deferred, {}
+        if machine.alive.any():
+            self._report_deadlock()
+        for finish in machine.at_end:
+            finish()
+        return int(self._executed.sum())
+
+    def _run_straight(self, start: int, lanes: Lanes) -> None:
+        """Runs until the threads branch, wait, or catch up with others."""
+        machine = self._machine
+        steps, ready, counts = machine.program.steps, machine.ready, machine.program.instructions_before
+        pc = start
+        while True:
+            machine.pc = pc
+            left = steps[pc](machine, lanes)
+            pc += 1
+            if left:
+                break
+            if pc in ready:
+                ready[pc] = ready[pc].merged(lanes)
+                break
+        self._executed[lanes.index] += counts[pc] - counts[start]
+        machine.steps_taken += pc - start
+        if machine.steps_taken >= self._next_check:
+            self._check_budget(lanes)
+
+    def _check_budget(self, lanes: Lanes) -> None:
+        machine = self._machine
+        self._next_check = machine.steps_taken + min(_STEPS_BETWEEN_CHECKS, self._budget or _STEPS_BETWEEN_CHECKS)
+        executed = self._executed[lanes.index]
+        if self._budget is not None and executed.max() > self._budget:
+            message = f"is past the budget of {self._budget} instructions a thread; raise max_instructions if it ends"
+            machine.fault("endless-loop", message, lanes.ids[np.argmax(executed)])
+        self._report(int(np.count_nonzero(~machine.alive.reshape(-1, machine.block_slots).any(axis=1))))
+
+    def _check_for_progress(self) -> None:
+        """If a whole round of turns changes nothing, no later one will. Looks at rounds 4 and 5, 8 and 9, and so on."""
+        machine = self._machine
+        self._quiet_rounds = self._quiet_rounds + 1 if machine.changes == self._changes else 0
+        self._changes = machine.changes
+        if self._quiet_rounds < 4:
+            return
+        if self._quiet_rounds.bit_count() == 1:
+            self._fingerprint = self._state()
+        elif (self._quiet_rounds - 1).bit_count() == 1 and self._fingerprint == self._state():
+            if machine.last_poll:
+                pc, thread = machine.last_poll
+                machine.fault("deadlock", "waits in a loop for a change that no thread is left to make", thread, pc)
+            pc, lanes = next(iter(machine.deferred.items()))
+            machine.fault("endless-loop", "starts a loop that repeats with nothing changing", lanes.ids[0], pc)
+
+    def _state(self) -> bytes:
+        machine = self._machine
+        digest = hashlib.sha256(repr(sorted(machine.deferred)).encode())
+        waiting = (machine.deferred[pc].ids for pc in sorted(machine.deferred))
+        for array in (*waiting, *machine.registers, machine.stack.data, machine.stack.depth, machine.alive):
+            digest.update(array.tobytes())
+        return digest.digest()
+
+    def _report_deadlock(self) -> None:
+        machine = self._machine
+        stuck = np.flatnonzero(machine.alive)
+        thread = int(stuck[0])
+        pc = int(machine.parked_at[thread])
+        reason = next(filter(None, (gate.explain(thread) for gate in machine.gates)))
+        neighbours = stuck[stuck // machine.cluster_slots == thread // machine.cluster_slots]
+        lines = {machine.program.lines[at] for at in np.unique(machine.parked_at[neighbours])}
+        elsewhere = ", ".join(map(str, sorted(lines - {machine.program.lines[pc]})))
+        message = f"waits for ever: {reason}" + (f"; other threads wait at line {elsewhere}" if elsewhere else "")
+        machine.fault("deadlock", message, thread, pc)
