@@ -2,7 +2,7 @@
 
 from lanewise.authoring.call import Band, Call, Tensor
 from lanewise.authoring.context import Context
-from lanewise.authoring.elementwise import Access, Walk, WalkLayout, plan_walk, walk
+from lanewise.authoring.elementwise import Access, Walk, WalkLayout, plan_walk, plan_walk_of, walk
 from lanewise.authoring.operation import Operation
 from lanewise.authoring.program import Program
 from lanewise.contract.checks import require_count, require_dtype, require_shape, require_spec
@@ -33,6 +33,7 @@ __all__ = [
     "Walk",
     "WalkLayout",
     "plan_walk",
+    "plan_walk_of",
     "require_count",
     "require_dtype",
     "require_shape",

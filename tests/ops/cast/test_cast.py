@@ -72,6 +72,24 @@ def test_any_strides_on_either_side():
             check(view("float32"), "float16", [lw.TensorSpec.of(view("float16"))])
 
 
+@pytest.mark.parametrize(
+    ("channels", "source", "dtype"),
+    [(2, "float16", "float32"), (4, "float32", "float16"), (8, "float32", "float32"), (19, "float16", "float8_e5m2")],
+)
+def test_channels_move_from_last_to_first_and_back(channels, source, dtype):
+    rng = np.random.default_rng(3)
+    for pixels in (16, 17, 130, 16390):
+        x = rng.standard_normal((2, pixels, channels), np.float32).astype(source).transpose(0, 2, 1)
+        check(x, dtype, builds=harness.BOUNDS_CHECKED)
+        check(x.copy().transpose(0, 2, 1), dtype, builds=harness.BOUNDS_CHECKED)
+
+
+def test_a_padded_cast_in_place_converts_each_element_once():
+    x = np.linspace(-9, 9, 37 * 12).astype(np.float16).reshape(37, 12)[:, :9]
+    expected = reference.cast(x, "bfloat16")
+    harness.assert_same_bits(lw.cast(x, "bfloat16", out=x.view("bfloat16")), expected)
+
+
 def test_six_axes_that_do_not_merge():
     x = np.random.default_rng(2).standard_normal((3, 3, 3, 3, 3, 600), np.float32)
     check(x[::2, ::2, ::2, ::2, ::2, ::2], "float16")

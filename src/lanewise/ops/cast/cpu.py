@@ -4,20 +4,13 @@ from __future__ import annotations
 
 from lanewise import lang
 from lanewise.authoring import Access, Call, Plan, Program, Walk, WalkLayout, walk
+from lanewise.ops.cast.equations import convert
 
 
 def program(plan: Plan[Walk]) -> Program:
     request = plan.request
     options = (request.inputs[0].dtype, request.outputs[0].dtype, request.params.saturate, plan.facts.access)
     return Program(kernel, options, plan.facts.constants)
-
-
-def convert(x: lang.Value, result: lang.Type, *, saturate: bool) -> lang.Value:
-    # float32 holds every value of the narrower formats, so going through it rounds only once.
-    value = x.to(lang.f32)
-    if saturate:
-        value = lang.clamp(value, -lang.largest_finite(result), lang.largest_finite(result))
-    return value.to(result)
 
 
 def kernel(call: Call, x_dtype: str, y_dtype: str, saturate: bool, access: tuple[Access, ...]) -> None:
