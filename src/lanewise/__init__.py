@@ -12,6 +12,8 @@ from lanewise.contract.errors import (
     ExecutionFailed,
     InvalidBinding,
     InvalidRequest,
+    JobCancelled,
+    JobDropped,
     QueueFull,
     UnsupportedTarget,
 )
@@ -25,25 +27,37 @@ if TYPE_CHECKING:
     from lanewise.registry import operations as operations
     from lanewise.registry import request_from_json as request_from_json
     from lanewise.registry import request_to_json as request_to_json
+    from lanewise.runtime.completion import Completion as Completion
+    from lanewise.runtime.runtime import Runtime as Runtime
     from lanewise.vision.conversions import cast as cast
+    from lanewise.vision.conversions import dequantize as dequantize
+    from lanewise.vision.conversions import quantize as quantize
+    from lanewise.vision.counting import histogram as histogram
+    from lanewise.vision.suppression import nms as nms
 
 __version__ = "0.1.0"
 
 # Each name loads its module on first use, so a program pays only for the operations that it calls.
 _HOMES = {
+    "Completion": "runtime.completion",
     "Executable": "contract.executable",
     "Geometry": "contract.geometry",
+    "Runtime": "runtime.runtime",
     "TensorSpec": "contract.spec",
     "cast": "vision.conversions",
+    "dequantize": "vision.conversions",
+    "histogram": "vision.counting",
     "make_executable": "registry",
     "make_request": "registry",
+    "nms": "vision.suppression",
     "operations": "registry",
+    "quantize": "vision.conversions",
     "request_from_json": "registry",
     "request_to_json": "registry",
 }
 
 __all__ = ["Error", "ExecutionFailed", "InvalidBinding", "InvalidRequest", "QueueFull", "UnsupportedTarget"]
-__all__ += list(_HOMES)
+__all__ += ["JobCancelled", "JobDropped", *_HOMES]
 
 
 if not TYPE_CHECKING:

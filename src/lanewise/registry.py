@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 # Each module has an `OPERATION`, and is imported when its name is first asked for.
 _BUILT_IN = {
     "cast": "lanewise.ops.cast",
+    "dequant": "lanewise.ops.dequant",
+    "histogram": "lanewise.ops.histogram",
+    "nms": "lanewise.ops.nms",
+    "quant": "lanewise.ops.quant",
 }
 
 ENTRY_POINT_GROUP = "lanewise.ops"

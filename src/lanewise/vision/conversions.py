@@ -4,17 +4,56 @@ from __future__ import annotations
 
 from typing import Any
 
+from lanewise.authoring import Operation
 from lanewise.contract.arrays import as_array
 from lanewise.contract.dtypes import dtype_name
+from lanewise.contract.errors import Error
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import cast as cast_op
+from lanewise.ops import dequant, quant
 
 
 def cast(x: Any, dtype: Any, out: Any = None, *, saturate: bool = False) -> Any:
     """`x` in another float format, rounded to nearest even. Returns `out` if it is given, else a new array."""
-    x = as_array(x, "x", "cast")
-    params = cast_op.Params(dtype=dtype_name(dtype), saturate=saturate)  # type: ignore[arg-type]
-    result = TensorSpec(x.shape, params.dtype).empty() if out is None else as_array(out, "out", "cast")
-    plan = cast_op.check_inference(cast_op.Request([TensorSpec.of(x)], [TensorSpec.of(result)], params))
-    cast_op.execute(plan, [x], [result])
+    return _convert(cast_op.OPERATION, "x", x, dtype, out, saturate=saturate)
+
+
+def quantize(
+    x: Any,
+    scale: Any,
+    zero_point: Any,
+    dtype: Any = "int8",
+    axis: int | None = None,
+    out: Any = None,
+    *,
+    rounding: str = "nearest",
+) -> Any:
+    """`saturate(round(x / scale) + zero_point)`. Returns `out` if it is given, else a new array.
+
+    With `axis`, `scale` and `zero_point` may each have one number for each index along it.
+    """
+    return _convert(
+        quant.OPERATION, "x", x, dtype, out, scale=scale, zero_point=zero_point, axis=axis, rounding=rounding
+    )
+
+
+def dequantize(
+    q: Any, scale: Any, zero_point: Any, dtype: Any = "float32", axis: int | None = None, out: Any = None
+) -> Any:
+    """`(q - zero_point) * scale`. Returns `out` if it is given, else a new array.
+
+    With `axis`, `scale` and `zero_point` may each have one number for each index along it.
+    """
+    return _convert(dequant.OPERATION, "q", q, dtype, out, scale=scale, zero_point=zero_point, axis=axis)
+
+
+def _convert(operation: Operation[Any], name: str, given: Any, dtype: Any, out: Any, **fields: Any) -> Any:
+    try:
+        source, params = as_array(given, name), operation.params_type(dtype=dtype_name(dtype), **fields)
+        result = TensorSpec(source.shape, dtype).empty() if out is None else as_array(out, "out")
+        request = operation.request_type([TensorSpec.of(source)], [TensorSpec.of(result)], params)
+    except Error as error:
+        error.operation = operation.name
+        raise
+    operation.execute(operation.check_inference(request), [source], [result])
     return result if out is None else out

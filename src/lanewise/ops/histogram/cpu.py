@@ -1,0 +1,108 @@
+"""Histogram's CPU kernel.
+
+Adding to a counter must wait for the last addition to it. So each of up to 16 bytes in a row has a table of its own,
+and even a constant image keeps that many additions in flight.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from lanewise import lang
+from lanewise.authoring import Call, Plan, Program
+from lanewise.lang import Pointer, Value, i32, i64, u8
+from lanewise.ops.histogram.plan import LEVELS
+
+_TABLES = 16
+# One cache line more than a table, for a load seems to depend on any store that is a multiple of 4,096 bytes away.
+_TABLE_PITCH = LEVELS + 16
+_BYTES_A_GRAIN = 1 << 17
+
+_Rows = lang.Record(height=i64, width=i64, pitch=i64, pixel_stride=i64)
+
+
+class Step(NamedTuple):
+    """The bytes that one turn of the inner loop counts."""
+
+    channels: int
+    pixels: int
+    is_packed: bool
+    """Whether they are adjacent, so that a few wide loads fetch them."""
+
+
+def program(plan: Plan[None]) -> Program:
+    image = plan.request.inputs[0]
+    (_, height, width, channels), (_, pitch, pixel_stride, channel_stride) = image.shape, image.strides
+    if width == 1 or (height > 1 and abs(pitch) < abs(pixel_stride)):
+        height, width, pitch, pixel_stride = width, height, pixel_stride, pitch
+    if pitch == width * pixel_stride:
+        height, width = 1, height * width
+    together = max(1, min(channels, _TABLES)) if abs(channel_stride) < abs(pixel_stride) else 1
+    # Three channels take 12 tables, not 15, to make whole words.
+    pixels = 4 if together == 3 else _TABLES // together
+    is_packed = (together == 1 or channel_stride == 1) and (pixels == 1 or pixel_stride == together)
+    return Program(kernel, (Step(together, pixels, is_packed),), _Rows.layout.pack(height, width, pitch, pixel_stride))
+
+
+def kernel(call: Call, step: Step) -> None:
+    image, counts, rows = call.input(0, u8), call.output(0, i32), call.constants(_Rows)
+    batch, channels, area = image.shape[0], image.shape[3], rows.height * rows.width
+    groups = (channels + (step.channels - 1)) // step.channels
+    lang.zero_bytes(counts.data, batch * channels * (4 * LEVELS))
+    with call.bands(batch * groups * area, grain=_BYTES_A_GRAIN // step.channels) as band:
+        tables = lang.local(i32, step.channels * step.pixels * _TABLE_PITCH, align=64)
+        with lang.loop(band.start // area, (band.stop + area - 1) // area) as job:
+            number, first_new = job // groups, job % groups * step.channels
+            # The last group of channels reaches back into the one before it.
+            first = lang.minimum(first_new, channels - step.channels)
+            start, stop = lang.maximum(band.start - job * area, 0), lang.minimum(band.stop - job * area, area)
+            lang.zero_bytes(tables, 4 * step.channels * step.pixels * _TABLE_PITCH)
+            _count_pixels(tables, image.at(number, 0, 0, first), rows, image.strides[3], start, stop, step)
+            with lang.loop(first_new - first, step.channels) as channel:
+                totals = counts.at(number, first + channel)
+                _add_up(totals, tables + channel * _TABLE_PITCH, step, is_shared=stop - start < area)
+
+
+def _count_pixels(
+    tables: Pointer, origin: Pointer, rows: Any, channel_stride: Value, start: Value, stop: Value, step: Step
+) -> None:
+    width, pitch, pixel_stride = rows.width, rows.pitch, rows.pixel_stride
+    with lang.loop(start // width, (stop + width - 1) // width) as y:
+        left, right = lang.maximum(start - y * width, 0), lang.minimum(stop - y * width, width)
+        row, rest = origin + y * pitch, right - (right - left) % step.pixels
+        with lang.loop(left, rest, step.pixels) as x:
+            _tally(tables, _levels(row + x * pixel_stride, pixel_stride, channel_stride, step))
+        if step.pixels > 1:
+            with lang.loop(rest, right) as x:
+                levels = _levels(row + x * pixel_stride, pixel_stride, channel_stride, step._replace(pixels=1))
+                _tally(tables + (x - rest) * (step.channels * _TABLE_PITCH), levels)
+
+
+def _levels(first: Pointer, pixel_stride: Value, channel_stride: Value, step: Step) -> Iterator[Value]:
+    count = step.channels * step.pixels
+    words = count // 4 if step.is_packed else 0
+    for number in range(words):
+        word = first.cast(lang.u32)[number]
+        yield from (word >> shift & 0xFF for shift in (0, 8, 16, 24))
+    for number in range(4 * words, count):
+        pixel, channel = divmod(number, step.channels)
+        yield first[number if step.is_packed else pixel * pixel_stride + channel * channel_stride]
+
+
+def _tally(tables: Pointer, levels: Iterable[Value]) -> None:
+    for number, level in enumerate(levels):
+        (tables + number * _TABLE_PITCH)[level] += 1
+
+
+def _add_up(totals: Pointer, tables: Pointer, step: Step, *, is_shared: Value) -> None:
+    """Add one channel's tables to its totals. `is_shared` says that other bands count the same channel."""
+    lanes = lang.native_lanes(i32)
+    with lang.loop(0, LEVELS, lanes) as level:
+        parts = [(tables + level + pixel * step.channels * _TABLE_PITCH).load(lanes) for pixel in range(step.pixels)]
+        (tables + level).store(sum(parts[1:], parts[0]))
+    with lang.when(is_shared):
+        with lang.loop(LEVELS) as level:
+            lang.atomic_update(totals + level, "add", tables[level], order="relaxed")
+    with lang.otherwise():
+        lang.copy_bytes(totals, tables, 4 * LEVELS)

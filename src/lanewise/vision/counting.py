@@ -1,0 +1,37 @@
+"""`histogram`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lanewise.contract.arrays import as_array
+from lanewise.contract.errors import InvalidBinding, InvalidRequest
+from lanewise.contract.spec import TensorSpec
+from lanewise.ops import histogram as histogram_op
+from lanewise.ops.histogram.plan import LEVELS
+
+_PARAMS = histogram_op.Params()
+# By an image's rank, the indices that give it and its counts the axes that the operation takes.
+_NEW_AXES: dict[int, Any] = {2: ((None, ..., None), (None, None)), 3: (None, None), 4: (..., ...)}
+
+
+def histogram(image: Any, out: Any = None) -> Any:
+    """The int32 counts of a uint8 image's levels. Returns `out` if it is given, else a new array.
+
+    `[h, w]` gives `[256]`, `[h, w, c]` gives `[c, 256]`, and `[b, h, w, c]` gives `[b, c, 256]`.
+    """
+    pixels = as_array(image, "image", "histogram")
+    if pixels.ndim not in _NEW_AXES:
+        message = f"image must have shape [h, w], [h, w, c] or [b, h, w, c], got {pixels.shape}"
+        raise InvalidRequest(message, operation="histogram", field="image")
+    shape = (LEVELS,) if pixels.ndim == 2 else (*pixels.shape[:-3], pixels.shape[-1], LEVELS)
+    counts = np.empty(shape, np.int32) if out is None else as_array(out, "out", "histogram")
+    if counts.shape != shape:
+        raise InvalidBinding(f"out must have shape {shape}, got {counts.shape}", operation="histogram", field="out")
+    image_axes, count_axes = _NEW_AXES[pixels.ndim]
+    source, result = pixels[image_axes], counts[count_axes]
+    request = histogram_op.Request([TensorSpec.of(source)], [TensorSpec.of(result)], _PARAMS)
+    histogram_op.execute(histogram_op.check_inference(request), [source], [result])
+    return counts if out is None else out
