@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from lanewise.ptx.calls.instruction import lowering, op, sreg
     from lanewise.ptx.calls.unchecked import raw
     from lanewise.ptx.checker.module import check
-    from lanewise.ptx.emulator.launch import emulate
     from lanewise.ptx.errors import CheckError, EmulationError, ParseError, PtxError, TranspileError
+    from lanewise.ptx.launch import emulate
     from lanewise.ptx.tensor_map import TensorMap
     from lanewise.ptx.text.parser import parse
     from lanewise.ptx.text.tree import Module
@@ -27,7 +27,7 @@ _HOMES = {
     "TranspileError": "errors",
     "address": "calls.addresses",
     "check": "checker.module",
-    "emulate": "emulator.launch",
+    "emulate": "launch",
     "lowering": "calls.instruction",
     "op": "calls.instruction",
     "parse": "text.parser",

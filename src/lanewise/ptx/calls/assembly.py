@@ -15,6 +15,8 @@ from lanewise.ptx.calls.value_types import retyped, width
 from lanewise.ptx.table import Effects, Kind, Memory, Operand, Role
 
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "i128": "q", "float": "f", "double": "d"}
+# These take a byte in a 16-bit register, where the table says that it may be wider.
+_TAKE_WIDE_BYTES = ("ld", "ldu", "st", "cvt")
 _MEMORY = {
     Memory.PURE: "willreturn memory(none)",
     Memory.OBSERVABLE: "memory(inaccessiblemem: readwrite)",
@@ -132,6 +134,7 @@ def emit_form(call: Call, tie: Sequence[lang.Value] = ()) -> list[lang.Value]:
     """The call's result registers, and then the values of `tie` as they are after it."""
     form, assembly = call.form, Assembly()
     inputs, types = iter(call.inputs), iter(call.result_types)
+    may_widen = form.family.name in _TAKE_WIDE_BYTES
 
     def written(operand: Operand) -> str:
         if operand.kind is Kind.PAIR:
@@ -140,7 +143,7 @@ def emit_form(call: Call, tie: Sequence[lang.Value] = ()) -> list[lang.Value]:
             return f"[{', '.join(map(written, operand.parts)).replace('[', '').replace(']', '')}]"
         if operand.role is Role.OUT and (operand.kind is Kind.SINK or not call.result_types):
             return "_"
-        return _operand_text(assembly, operand, None if operand.role is Role.OUT else next(inputs), types)
+        return _operand_text(assembly, operand, None if operand.role is Role.OUT else next(inputs), types, may_widen)
 
     statements = [f"{form.spelling} {', '.join(map(written, form.operands))}".rstrip() + ";"]
     # Hardware keeps a borrow inverted, so the flag is set and read by instructions of the form's own kind.
@@ -159,7 +162,9 @@ def emit_form(call: Call, tie: Sequence[lang.Value] = ()) -> list[lang.Value]:
     return assembly.emit(statements, form.effects)
 
 
-def _operand_text(assembly: Assembly, operand: Operand, given: Input | None, types: Iterator[Type]) -> str:
+def _operand_text(
+    assembly: Assembly, operand: Operand, given: Input | None, types: Iterator[Type], may_widen: bool
+) -> str:
     if isinstance(given, Address):
         return f"[{assembly.place(given)}]"
     if isinstance(given, lang.Value) and operand.role is Role.IN and not operand.register and is_immediate(given):
@@ -167,11 +172,11 @@ def _operand_text(assembly: Assembly, operand: Operand, given: Input | None, typ
     texts = []
     for member in given if isinstance(given, tuple) else [given] * (operand.count or 1):
         if member is None:
-            texts.append(assembly.output(next(types), may_widen=operand.wider))
+            texts.append(assembly.output(next(types), may_widen=may_widen and operand.wider))
         elif operand.role is Role.INOUT:
             texts.append(assembly.tied(member, next(types)))
         else:
-            texts.append(assembly.input(member, may_widen=operand.wider))
+            texts.append(assembly.input(member, may_widen=may_widen and operand.wider))
     return texts[0] if operand.count is None else f"{{{', '.join(texts)}}}"
 
 

@@ -145,9 +145,8 @@ def _members(operand: Operand, given: Any) -> Sequence[Any]:
 
 def _scalar(operand: Operand, given: Any) -> lang.Value:
     wanted = value_type(operand.type)
-    if isinstance(given, lang.Pointer) and wanted.is_integer and not wanted.lanes and operand.kind is Kind.VALUE:
-        if wanted.bits == 64 or (wanted.bits == 32 and given.type.space not in ("generic", "global")):
-            return given.address.to(wanted)
+    if isinstance(given, lang.Pointer) and operand.kind is Kind.VALUE and _holds_address(wanted, given):
+        return given.address.to(wanted)
     if isinstance(given, lang.Value | lang.Pointer):
         if isinstance(given, lang.Pointer) or not fits(given.type, operand.type):
             hint = "convert it with `.to(...)`, or keep its bits with `.view(...)`"
@@ -163,6 +162,11 @@ def _scalar(operand: Operand, given: Any) -> lang.Value:
             f"must be {table.values_text(operand.values)}, got {given if value is not given else value.literal}"
         )
     return value
+
+
+def _holds_address(type: Type, pointer: lang.Pointer) -> bool:
+    least_bits = 64 if pointer.type.space in ("generic", "global") else 32
+    return type.is_integer and not type.lanes and least_bits <= type.bits <= 64
 
 
 def _literal(operand: Operand, wanted: Type, number: Any) -> lang.Value:

@@ -1,0 +1,84 @@
+"""Holds the arguments of a launch against a kernel's annotations."""
+
+from __future__ import annotations
+
+import numbers
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise import lang
+from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.errors import InvalidBinding, KernelError
+from lanewise.lang.gpu_parameters import Aggregate
+from lanewise.lang.types import PointerType, Type
+from lanewise.ptx.tensor_map import TensorMap
+
+_DTYPE_OF = {lang.element_type(name): dtype for name, dtype in DTYPES.items() if name != "bool"}
+_TENSOR_MAP_BYTES = 128
+
+
+def launch_arguments(kernel: lang.Kernel, args: Sequence[Any], *, operation: str) -> list[Any]:
+    """The bytes of each argument that is passed by value. Buffers, tensor maps and None are returned as they are."""
+    if not isinstance(args, list | tuple) or len(args) != len(kernel.parameters):
+        given = len(args) if isinstance(args, list | tuple) else f"a {type(args).__name__}"
+        message = (
+            f"{kernel.name} takes {len(kernel.parameters)} arguments ({', '.join(kernel.parameters)}), got {given}"
+        )
+        raise InvalidBinding(message, operation=operation, field="args")
+    checked = []
+    for (name, wanted), value in zip(kernel.parameters.items(), args, strict=True):
+        try:
+            checked.append(_buffer(wanted, value) if isinstance(wanted, PointerType) else _by_value(wanted, value))
+        except (KernelError, ValueError, TypeError, struct.error) as problem:
+            shown = wanted.content if isinstance(wanted, Aggregate) else wanted
+            message = f"{kernel.name}'s parameter {name} is {shown}: {problem}"
+            raise InvalidBinding(message, operation=operation, field=name) from None
+    return checked
+
+
+def _buffer(wanted: PointerType, value: Any) -> Any:
+    if isinstance(value, numbers.Number | np.generic | bytes | str | list | tuple):
+        raise TypeError(f"it takes an array or None, got a {type(value).__name__}")
+    # A pointer to bytes stands for any memory, as does one to records or to pointers.
+    element = wanted.pointee.element if isinstance(wanted.pointee, Type) else lang.u8
+    dtype = getattr(value, "dtype", None)
+    if element != lang.u8 and element in _DTYPE_OF and isinstance(dtype, np.dtype) and dtype != _DTYPE_OF[element]:
+        raise TypeError(f"it takes an array of {_DTYPE_OF[element]}, got {dtype}; use `.astype` or `.view`")
+    return value
+
+
+def _by_value(wanted: Type | Aggregate, value: Any) -> bytes | TensorMap:
+    if isinstance(wanted, Type) and not wanted.lanes:
+        return _number(wanted, value)
+    if isinstance(value, TensorMap) and wanted.size == _TENSOR_MAP_BYTES:
+        return value
+    content = wanted.content if isinstance(wanted, Aggregate) else lang.Array(wanted.element, wanted.lanes)
+    if isinstance(value, bytes | np.void):
+        data = bytes(value)
+    elif isinstance(content, lang.Record) and isinstance(value, Mapping):
+        data = content.pack(**value)
+    elif isinstance(content, lang.Array) and isinstance(value, list | tuple | np.ndarray):
+        data = b"".join(_number(content.element, item) for item in value[: content.count + 1])
+    else:
+        kinds = "a dict" if isinstance(content, lang.Record) else "a sequence of numbers"
+        raise TypeError(f"it takes {kinds} or bytes, got a {type(value).__name__}")
+    if len(data) != wanted.size:
+        raise ValueError(f"it takes {wanted.size} bytes, got {'more' if len(data) > wanted.size else len(data)}")
+    # PTX rounds a vector of three lanes up to four.
+    return data.ljust(1 << (len(data) - 1).bit_length(), b"\0") if isinstance(wanted, Type) else data
+
+
+def _number(wanted: Any, value: Any) -> bytes:
+    if not isinstance(wanted, Type) or wanted.lanes:
+        raise TypeError("it takes bytes")
+    if wanted.kind in ("float", "narrow_float"):
+        if not isinstance(value, numbers.Real | _DTYPE_OF[wanted].type):
+            raise TypeError(f"it takes a number, got a {type(value).__name__}")
+        return np.array(value, _DTYPE_OF[wanted]).tobytes()
+    least, greatest = wanted.limits
+    if not isinstance(value, numbers.Integral | np.bool_) or not least <= int(value) <= greatest:
+        raise ValueError(f"it takes an integer from {least} to {greatest}, got {value!r:.40}")
+    return int(value).to_bytes(wanted.size, "little", signed=least < 0)
