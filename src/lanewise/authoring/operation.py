@@ -14,6 +14,7 @@ from lanewise.authoring.program import Program
 from lanewise.contract.binding import address_of, check_binding
 from lanewise.contract.errors import Error, InvalidBinding, InvalidRequest, UnsupportedTarget
 from lanewise.contract.executable import Executable, Variant
+from lanewise.contract.float_mode import in_default_float_mode
 from lanewise.contract.params import Params
 from lanewise.contract.plan import Plan
 from lanewise.contract.request import Request
@@ -56,7 +57,7 @@ class Operation(Generic[ParamsT]):
         try:
             if not isinstance(request, self.request_type):
                 raise InvalidRequest(f"expected this operation's Request, got {request!r}", field="request")
-            return self._admit(request)
+            return in_default_float_mode(self._admit, request)
         except Error as error:
             error.operation = error.operation or self.name
             raise
@@ -64,7 +65,7 @@ class Operation(Generic[ParamsT]):
     def output_specs(self, inputs: Sequence[TensorSpec], params: ParamsT) -> list[TensorSpec]:
         """The dense outputs that follow from these inputs and parameters."""
         try:
-            return self._output_specs(self.request_type(inputs, (), params).inputs, params)
+            return in_default_float_mode(self._output_specs, self.request_type(inputs, (), params).inputs, params)
         except Error as error:
             error.operation = error.operation or self.name
             raise
@@ -112,7 +113,7 @@ class Operation(Generic[ParamsT]):
             message = f"expected a plan from this operation's check_inference, got {plan!r}"
             raise InvalidRequest(message, operation=self.name, field="plan")
         if plan.launch is None:
-            plan.launch = Launch(plan, self.cpu_program(plan))
+            plan.launch = in_default_float_mode(lambda: Launch(plan, self.cpu_program(plan)))
         launch: Launch = plan.launch
         return launch
 
