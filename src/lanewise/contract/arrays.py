@@ -24,6 +24,9 @@ def as_array(value: Any, field: str, operation: str | None = None) -> NDArray[An
 def _view(value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
         return value.view(np.ndarray)
+    if isinstance(value, np.generic):
+        # This is a copy, so a result written there would be lost.
+        return np.broadcast_to(value, ())
     if value is None:
         raise TypeError("is None, not an array; if it came from an image reader or a camera, that read failed")
     if hasattr(value, "__dlpack__"):
