@@ -50,6 +50,7 @@ class Call:
         self._buffers = buffers.as_constant()
         self._scratch = scratch
         self._host = host.as_constant()
+        self._is_in_band = False
         self.failures: list[str] = []
 
     @property
@@ -110,12 +111,16 @@ class Call:
         `grain` is the number of items worth handing to another thread, about 40 microseconds of work; below four
         grains there is one band. The result must not depend on where the bands are cut.
         """
+        if self._is_in_band:
+            raise lang.KernelError("bands cannot nest; use lang.loop inside a band")
         total, threads = i64(total), self.threads
         worthwhile = total // lang.maximum(i64(grain), 1)
         is_parallel = (threads > 1) & (worthwhile >= 4)
         count = lang.select(is_parallel, lang.minimum(worthwhile, threads * _BANDS_PER_THREAD), (total > 0).to(i64))
         with self._tiles(count) as (index, worker):
+            self._is_in_band = True
             yield Band(total * index // count, total * (index + 1) // count, self.scratch(worker))
+            self._is_in_band = False
 
     @contextmanager
     def _tiles(self, count: Value) -> Iterator[list[Value]]:

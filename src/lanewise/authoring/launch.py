@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+
+from numpy.typing import NDArray
 
 from lanewise.authoring import abi
 from lanewise.authoring.entry import native_entry
@@ -31,30 +34,35 @@ class Launch:
         self.program = program
         self.code = code_for(program, active_tier())
         self.execute = native_entry().execute
-        rules, input_bytes, output_bytes = [], 0, 0
-        for _, spec, writable, in_place_of in plan.ports:
-            scalar_type, item_bytes = _SCALAR_TYPES[spec.dtype]
-            shape = spec.shape
-            unused = _UNUSED_AXES[len(shape)]
-            fields = (scalar_type, item_bytes, len(shape), *spec.extent, in_place_of)
-            rules.append(abi.PortRule.layout.pack(*fields, *shape, *unused, *spec.strides, *unused))
-            if writable:
-                output_bytes += spec.size * item_bytes
-            else:
-                input_bytes += spec.size * item_bytes
-        rules += [abi.Table.layout.pack(address_of(table), table.nbytes) for table in program.tables]
-        body = b"".join(rules)
-        header = abi.Header.layout.pack(
-            self.code.address,
-            len(plan.request.inputs),
-            len(plan.ports),
-            abi.Header.size + len(body),
-            *plan.recipe,
-            output_bytes,
-            input_bytes + output_bytes > _BRIEF_BYTES,
-        )
-        self.descriptor = header + body + program.constants
+        self.descriptor = describe(plan, self.code.address, program.tables, program.constants)
 
     def failure(self, status: int) -> ExecutionFailed:
         """The error for a kernel's status."""
         return ExecutionFailed(self.code.explain(status), operation=self.operation)
+
+
+def describe(plan: Plan[Any], kernel: int = 0, tables: Sequence[NDArray[Any]] = (), constants: bytes = b"") -> bytes:
+    """The plan's descriptor. One without a kernel still serves to check buffers."""
+    rules, input_bytes, output_bytes = [], 0, 0
+    for _, spec, writable, in_place_of in plan.ports:
+        scalar_type, item_bytes = _SCALAR_TYPES[spec.dtype]
+        shape = spec.shape
+        unused = _UNUSED_AXES[len(shape)]
+        fields = (scalar_type, item_bytes, len(shape), *spec.extent, in_place_of)
+        rules.append(abi.PortRule.layout.pack(*fields, *shape, *unused, *spec.strides, *unused))
+        if writable:
+            output_bytes += spec.size * item_bytes
+        else:
+            input_bytes += spec.size * item_bytes
+    rules += [abi.Table.layout.pack(address_of(table), table.nbytes) for table in tables]
+    body = b"".join(rules)
+    header = abi.Header.layout.pack(
+        kernel,
+        len(plan.request.inputs),
+        len(plan.ports),
+        abi.Header.size + len(body),
+        *plan.recipe,
+        output_bytes,
+        input_bytes + output_bytes > _BRIEF_BYTES,
+    )
+    return header + body + constants
