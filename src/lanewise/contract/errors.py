@@ -46,5 +46,13 @@ class ExecutionFailed(Error):
     """A job was accepted but did not finish."""
 
 
+class JobDropped(QueueFull, ExecutionFailed):
+    """A job, or one that it comes after, was dropped from a full queue."""
+
+
+class JobCancelled(ExecutionFailed):
+    """A job, or one that it comes after, was cancelled before it started."""
+
+
 class KernelError(Error):
     """A kernel's source breaks a rule of the kernel language, or cannot be compiled."""

@@ -1,0 +1,168 @@
+"""`Runtime`: the public face of the scheduler."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import reprlib
+import weakref
+from collections.abc import Iterable
+from typing import Any, Self, get_args
+
+from lanewise.authoring.launch import describe
+from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.executable import Executable
+from lanewise.contract.request import Request
+from lanewise.contract.spec import TensorSpec
+from lanewise.runtime.callbacks import CallbackLane, HostFunction, plan_callback
+from lanewise.runtime.counters import Counters, counters_of
+from lanewise.runtime.memory import Arena
+from lanewise.runtime.native.layout import MAX_THREADS, POOL_LANE
+from lanewise.runtime.prepared import Bound, Prepared
+from lanewise.runtime.scheduler import Policy, Scheduler
+from lanewise.runtime.threads import usable_cores
+from lanewise.runtime.work import Task, joined
+
+# Each submission looks at every unfinished job.
+MAX_QUEUE_DEPTH = 4096
+MAX_IN_FLIGHT = 256
+
+
+class Runtime:
+    """Worker threads and a bounded queue of jobs. Use it in a `with` block, or call `close`.
+
+    `threads` is the number of workers, and the most that one job is split over; by default, the cores that this
+    process may use. At most `queue_depth` jobs wait to start, and `on_full` says what becomes of one more.
+    """
+
+    def __init__(self, *, threads: int | None = None, queue_depth: int = 64, on_full: Policy = "block") -> None:
+        threads = min(usable_cores(), MAX_THREADS) if threads is None else _count("threads", threads, MAX_THREADS)
+        queue_depth = _count("queue_depth", queue_depth, MAX_QUEUE_DEPTH)
+        if not isinstance(on_full, str) or on_full not in get_args(Policy):
+            message = f"on_full must be one of {', '.join(map(repr, get_args(Policy)))}, got {reprlib.repr(on_full)}"
+            raise InvalidRequest(message, field="on_full")
+        self._scheduler = Scheduler(threads, queue_depth, on_full)
+        weakref.finalize(self, self._scheduler.refuse_new_jobs).atexit = False
+
+    @functools.cached_property
+    def _callback_lane(self) -> int:
+        return CallbackLane(self._scheduler).number
+
+    @property
+    def threads(self) -> int:
+        return self._scheduler.threads
+
+    @property
+    def closed(self) -> bool:
+        return self._scheduler.is_closed
+
+    def prepare(
+        self,
+        request: Request[Any] | Executable,
+        target: str | None = None,
+        *,
+        in_flight: int | None = None,
+        reuse: Prepared | None = None,
+    ) -> Prepared:
+        """Compile a request for `target` ("cpu" by default), or take an executable, and reserve its scratch.
+
+        There is scratch for `in_flight` jobs at once, by default one for each thread. With `reuse`, the jobs share
+        that operation's scratch instead, and the two recipes must be equal.
+        """
+        executable = _executable_of(request, target)
+        plan = executable.plan
+        if reuse is None:
+            count = self.threads if in_flight is None else _count("in_flight", in_flight, MAX_IN_FLIGHT)
+            arena = self._scheduler.reserve(plan.recipe, count)
+        else:
+            arena = self._arena_to_share(reuse, executable, in_flight)
+        return Prepared(self, Task(plan, plan.launch.descriptor, arena, POOL_LANE), executable)
+
+    def _arena_to_share(self, reuse: Prepared, executable: Executable, in_flight: int | None) -> Arena:
+        self._scheduler.require_open()
+        if not isinstance(reuse, Prepared) or reuse._runtime is not self or reuse.executable is None:
+            problem = f"must come from this runtime's prepare(), got {reprlib.repr(reuse)}"
+        elif reuse.executable.recipe != executable.recipe:
+            problem = f"needs equal recipes, got {reuse.executable.recipe} and {executable.recipe}; leave it out"
+        elif in_flight not in (None, reuse.in_flight):
+            problem = f"has scratch for {reuse.in_flight} jobs, got in_flight={in_flight!r}; leave in_flight out"
+        else:
+            return reuse._task.arena
+        raise InvalidRequest(f"reuse {problem}", operation=executable.operation, field="reuse")
+
+    def callback(
+        self,
+        function: HostFunction,
+        inputs: Iterable[TensorSpec] = (),
+        outputs: Iterable[TensorSpec] = (),
+        *,
+        name: str | None = None,
+        in_flight: int = 1,
+    ) -> Prepared:
+        """Make jobs of `function(inputs, outputs)`, which gets lists of NumPy arrays and writes the outputs in place.
+
+        The specs are its contract: buffers are checked, kept and ordered as a kernel's are. At most `in_flight` calls
+        run at once. `name` stands for it in errors.
+        """
+        if not callable(function):
+            raise InvalidRequest(f"function must be callable, got {type(function).__name__}", field="function")
+        plan = plan_callback(getattr(function, "__name__", "callback") if name is None else name, inputs, outputs)
+        arena = self._scheduler.reserve(plan.recipe, _count("in_flight", in_flight, MAX_IN_FLIGHT))
+        return Prepared(self, Task(plan, describe(plan), arena, self._callback_lane, function), None)
+
+    def sequence(self, steps: Iterable[Bound]) -> Bound:
+        """Bound kernels, or sequences of them, as one job that runs them in order and stops at a failure."""
+        if not isinstance(steps, Iterable):
+            raise InvalidRequest(f"steps must be a list of bound steps, got {type(steps).__name__}", field="steps")
+        parts = []
+        for number, step in enumerate(steps):
+            if not isinstance(step, Bound) or step._runtime is not self:
+                message = f"steps[{number}] must come from bind() or sequence() on this runtime, got {step!r:.80}"
+                raise InvalidRequest(message, field="steps")
+            if any(task.lane != POOL_LANE for task, _ in step._work.steps):
+                message = f"steps[{number}] is a host callback, and a sequence runs no Python; order it with after="
+                raise InvalidRequest(message, field="steps")
+            parts.append(step._work)
+        return Bound(self, joined(parts, POOL_LANE))
+
+    def counters(self) -> Counters:
+        """How many jobs have ended in each way, and how long the recent ones took."""
+        return counters_of(self._scheduler)
+
+    def close(self, *, cancel: bool = False) -> None:
+        """Refuse new jobs, wait for the others and their callbacks, and end the threads.
+
+        With `cancel`, jobs that have not started are cancelled.
+        """
+        self._scheduler.close(cancel=bool(cancel))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a runtime's threads belong to this process; create another runtime where you need it")
+
+    def __repr__(self) -> str:
+        scheduler = self._scheduler
+        return f"Runtime(threads={self.threads}, queue_depth={scheduler.queue_depth}, on_full={scheduler.on_full!r})"
+
+
+def _count(field: str, value: Any, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
+        raise InvalidRequest(f"{field} must be an integer from 1 to {most}, got {reprlib.repr(value)}", field=field)
+    return int(value)
+
+
+def _executable_of(request: Request[Any] | Executable, target: str | None) -> Executable:
+    if isinstance(request, Request):
+        return request.make_executable("cpu" if target is None else target)
+    if not isinstance(request, Executable):
+        message = f"expected an operation's Request or an Executable, got {reprlib.repr(request)}"
+        raise InvalidRequest(message, field="request")
+    if target not in (None, request.target):
+        message = f"the executable is for target {request.target!r}, got target={target!r}; prepare its request instead"
+        raise InvalidRequest(message, operation=request.operation, field="target")
+    return request
