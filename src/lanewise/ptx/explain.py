@@ -4,27 +4,39 @@ from __future__ import annotations
 
 from lanewise.ptx import table
 from lanewise.ptx.table import Form, Kind, Operand, Role
-from lanewise.ptx.table.family import Family, Slot
+from lanewise.ptx.table.family import Family, Slot, Syntax
+from lanewise.ptx.table.grammar import places
+from lanewise.ptx.table.types import TYPE_NAMES
 
 _ROLES = {Role.IN: "input", Role.OUT: "result", Role.INOUT: "input and result"}
 _VALUES_SHOWN = 16
+_LEGEND = "Braces mark an optional modifier. Some combinations are illegal: ask about a whole spelling to find out."
 
 
 def explain(spelling: str) -> str:
-    """Describes a whole spelling ("ld.global.f32"), the start of one ("cp.async") or a special register ("%tid.x").
+    """Describes a whole spelling ("ld.global.f32"), one without types ("mma.sp") or a special register ("%tid.x").
 
+    A pasted statement will do for its spelling.
     Raises `table.UnknownSpelling`, with the nearest legal spellings, for anything else.
     """
-    spelling = spelling.strip().removesuffix(";")
-    if spelling.startswith("%"):
-        return _special_register(table.resolve_special_register(spelling))
+    spelling = next((word for word in spelling.replace(";", " ").split(maxsplit=2) if word[0] != "@"), "")
+    if spelling.startswith("%") or table.special_register(f"%{spelling}"):
+        return _special_register(table.resolve_special_register("%" + spelling.removeprefix("%")))
     try:
         return "\n\n".join(map(_form, table.resolve(spelling)))
     except table.UnknownSpelling:
-        named = [family for family in table.families() if f"{family.name}.".startswith(f"{spelling}.")]
-        if not named:
+        words = spelling.split(".")
+        grammars = [_grammar(family, rows) for family in table.families() if (rows := _rows_with(words, family))]
+        if not grammars or TYPE_NAMES.intersection(words):
             raise
-        return "\n\n".join(map(_grammar, named))
+        return "\n\n".join([*grammars, _LEGEND])
+
+
+def _rows_with(words: list[str], family: Family) -> list[Syntax]:
+    if words[0] != family.opcode:
+        return []
+    name = {*family.head, *(word.partition("::")[0] for word in family.head)}
+    return [row for row in family.rows if all(word in name or word in places(row) for word in words)]
 
 
 def _form(form: Form) -> str:
@@ -65,9 +77,9 @@ def _special_register(register: table.SpecialRegister) -> str:
     return _block(register.name, [*rows, ("section", f"PTX ISA {register.section}")])
 
 
-def _grammar(family: Family) -> str:
-    rows = dict.fromkeys(family.name + "".join(map(_slot, row.slots)) for row in family.rows)
-    return "\n  ".join([f"{family.name} (PTX ISA {family.section})", *rows])
+def _grammar(family: Family, rows: list[Syntax]) -> str:
+    lines = dict.fromkeys(family.name + "".join(map(_slot, row.slots)) for row in rows)
+    return "\n  ".join([f"{family.name} (PTX ISA {family.section})", *lines])
 
 
 def _slot(slot: Slot) -> str:

@@ -54,19 +54,16 @@ def _mutant(form, spelling, retyped):
     # Operands that fit the new spelling, so that ptxas does not refuse it for their sake alone.
     forms = [each for each in lookup(spelling) if not each.availability.withdrawn and samples.writable(each)]
     if forms:
-        return Mutant(spelling, judge.write(forms[0], spelling), _target(forms[0]), True)
+        return Mutant(spelling, judge.write(forms[0], spelling), samples.broad_target(forms[0]), True)
     operands = tuple(_retype(operand, retyped) for operand in form.operands)
-    return Mutant(spelling, judge.write(dataclasses.replace(form, operands=operands), spelling), _target(form), False)
+    return Mutant(
+        spelling, judge.write(dataclasses.replace(form, operands=operands), spelling), samples.broad_target(form), False
+    )
 
 
 def _retype(operand, retyped):
     new = retyped.get(operand.type, operand.type)
     return dataclasses.replace(operand, type=new) if table.register_type(new) in judge.REGISTER_TYPES else operand
-
-
-def _target(form):
-    """One of the few targets that between them have every instruction."""
-    return next(name for name in ("sm_107a", "sm_100a", "sm_120a", "sm_90a") if name in form.targets)
 
 
 def disagreements(all_mutants):

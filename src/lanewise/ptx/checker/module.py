@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from lanewise.contract.errors import Error
 from lanewise.ptx import table
 from lanewise.ptx.checker.branches import check_branch, check_call
-from lanewise.ptx.checker.operands import Context, check_operand, names_in, shape
+from lanewise.ptx.checker.operands import Context, check_operand, check_space, names_in, shape
 from lanewise.ptx.checker.scope import Problem, Scope
 from lanewise.ptx.errors import CheckError
 from lanewise.ptx.text import tree
 from lanewise.ptx.text.parser import as_module
 
 _GUARD = table.Operand("guard", table.Kind.VALUE, type="pred", negatable=True)
+_CTA_GROUP = re.compile(r"tcgen05\..*\b(cta_group::[12])\b")
 
 
 def check(module: tree.Module | str | bytes) -> None:
@@ -41,6 +43,7 @@ def problems(module: tree.Module | str | bytes) -> Iterator[CheckError]:
             for parameter in (*item.results, *item.parameters):
                 yield from _declare(parameters, parameter.name, parameter)
             yield from _block_problems(item.body, Context(parameters, context.target, context.version))
+            yield from _cta_group_problems(item.body)
 
 
 def _header_fault(module: tree.Module) -> str | None:
@@ -79,6 +82,26 @@ def _block_problems(block: tree.Block, outer: Context) -> Iterator[CheckError]:
             yield from _declare(context.scope, statement.name, statement)
         elif isinstance(statement, tree.Instruction | tree.Targets):
             yield from _statement_problems(statement, context)
+
+
+def _cta_group_problems(body: tree.Block) -> Iterator[CheckError]:
+    """A function uses tensor memory from single blocks or from pairs of them, never both."""
+    first_lines: dict[str, int] = {}
+    for instruction in _instructions(body):
+        if group := _CTA_GROUP.match(instruction.spelling):
+            first_lines.setdefault(group[1], instruction.line)
+    if len(first_lines) == 2:
+        (earlier, earlier_line), (later, line) = first_lines.items()
+        message = f"`.{later}` cannot be used in a function that uses `.{earlier}`, as line {earlier_line} does"
+        yield CheckError(message, line=line)
+
+
+def _instructions(block: tree.Block) -> Iterator[tree.Instruction]:
+    for statement in block.statements:
+        if isinstance(statement, tree.Block):
+            yield from _instructions(statement)
+        elif isinstance(statement, tree.Instruction):
+            yield statement
 
 
 def _statement_problems(statement: tree.Instruction | tree.Targets, context: Context) -> Iterator[CheckError]:
@@ -129,6 +152,9 @@ def _check_form(form: table.Form, instruction: tree.Instruction, context: Contex
         check_call(dict(zip((each.name for each in form.operands), instruction.operands, strict=True)), context)
     elif form.opcode in ("bra", "brx"):
         check_branch(form.opcode, instruction.operands[-1], context.scope)
+    elif form.opcode == "cvta":
+        for name in names_in(instruction.operands[-1]):
+            check_space(name, form.fields["space"], context.scope)
 
 
 def _check_availability(form: table.Form, context: Context) -> None:

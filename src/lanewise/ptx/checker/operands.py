@@ -91,11 +91,16 @@ def _check_address(wanted: table.Operand, base: tree.Name | None, context: Conte
     found = context.scope.find(base.name)
     if not isinstance(found, tree.Variable):
         raise Problem(f"`{base.name}` is {_describe(found)}, but an address is a register or a variable")
-    if found.space == "reg":
-        if found.type[0] not in "bus" or found.type == "b128":
-            raise Problem(f"`{base.name}` is a .{found.type} register, but an address is an integer")
-    elif wanted.space != "generic" and found.space != wanted.space.partition("::")[0]:
-        raise Problem(f"`{base.name}` is in .{found.space} memory, but the instruction addresses .{wanted.space}")
+    if found.space == "reg" and (found.type[0] not in "bus" or found.type == "b128"):
+        raise Problem(f"`{base.name}` is a .{found.type} register, but an address is an integer")
+    check_space(base, wanted.space, context.scope)
+
+
+def check_space(name: tree.Name, space: str, scope: Scope) -> None:
+    """Raises a `Problem` if the name is that of a variable in another state space."""
+    found = scope.find(name.name)
+    if isinstance(found, tree.Variable) and space != "generic" and found.space not in ("reg", space.partition("::")[0]):
+        raise Problem(f"`{name.name}` is in .{found.space} memory, but the instruction addresses .{space}")
 
 
 def _check_group(wanted: table.Operand, written: tree.Operand, context: Context) -> None:

@@ -79,8 +79,8 @@ _REGISTERS = (
     ("10.32", "dynamic_smem_size", "u32", _INVARIANT, "4.1 sm_20"),
     ("10.33", "current_graph_exec", "u64", _INVARIANT, "8.0 sm_50"),
     ("10.34", "perctamemoryoffset", "u64", _INVARIANT, "9.4 sm_80"),
-    ("10.35", "perctamemorysize", "u64", _INVARIANT, "9.4 sm_80"),
-    ("10", "locality_domain_id locality_domain_supplemental_sm", "u32", _VOLATILE, "9.5"),
+    ("10.35", "perctamemorysize", "u32", _INVARIANT, "9.4 sm_80"),
+    ("10", "locality_domain_id locality_domain_supplemental_sm", "u32", _VOLATILE, "9.5 sm_100"),
 )
 
 

@@ -24,8 +24,10 @@ def diagnose(
 ) -> tuple[str, list[str], str | None]:
     """The reason, the nearest legal spellings, and the ISA section of the first of them."""
     words = spelling.split(".")
-    known = [words[0]] if words[0] in opcodes else difflib.get_close_matches(words[0].lower(), opcodes, 6, 0.5)
-    members = [member for opcode in known for member in opcodes[opcode]]
+    lowered = words[0].lower()
+    known = [lowered] if lowered in opcodes else difflib.get_close_matches(lowered, opcodes, 6, 0.5)
+    # An open family takes any modifiers, so it would always seem near.
+    members = [member for opcode in known for member in opcodes[opcode] if member.strict or opcode == known[0]]
     rows = [(member, row) for member in members for row in member.rows]
     rows.sort(key=lambda pair: _misfit(words, *pair))
     found = {candidate for member, row in rows[:_ROWS_TRIED] for candidate in _repairs(words, member, row, lookup)}

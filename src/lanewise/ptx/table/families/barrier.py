@@ -53,7 +53,7 @@ FAMILIES = (
         "9.7.15.4",
         CLOBBERS,
         Syntax(".$level", "", "1.4", level="cta gl sys", needs={"level=sys": "2.0 sm_20"}),
-        Syntax(".proxy .$kind", "", "7.5 sm_60", kind="alias"),
+        Syntax(".proxy .$kind", "", "7.5 sm_60", kind="alias async", needs={"kind=async": "8.0 sm_90"}),
     ),
     Family(
         "fence",

@@ -1,6 +1,6 @@
 """Conversions (ISA 9.7.10.24 and 9.7.10.25). A packed result has its first source in the high part."""
 
-from lanewise.ptx.table.family import Family, Syntax
+from lanewise.ptx.table.family import Family, Fields, Syntax
 from lanewise.ptx.table.schema import PURE
 
 INTEGERS = "u8 u16 u32 u64 s8 s16 s32 s64"
@@ -16,7 +16,6 @@ STOCHASTIC = "8.7 sm_100a sm_103a sm_107a"
 FIXED_POINT = "9.1 sm_100a sm_103a sm_107a sm_110a sm_120a sm_121a"
 
 PLAIN = "{.$rnd}{.ftz}{.sat}.$dtype.$atype"
-ONE = "out d:$dtype wider, a:$atype wider special"
 PACKED = "out d:$dtype, a:$atype, b:$atype if atype=f32"
 SCALED_DOWN = f"{PACKED}, scale:b8 if scaled"
 SCALED_UP = "out d:$dtype, a:$atype, scale:b16 if scaled"
@@ -36,8 +35,15 @@ SCALAR_RULES = ["ftz dtype!=f32 atype!=f32", "sat dtype=bf16", "sat atype=bf16"]
 BRAIN = {"dtype=bf16": "7.8 sm_90", "atype=bf16": "7.8 sm_90"}
 
 
+def _one(fields: Fields) -> str:
+    """Beside bf16, ptxas takes only ordinary registers of the exact size."""
+    if "bf16" in (fields["dtype"], fields["atype"]):
+        return "out d:$dtype, a:$atype"
+    return "out d:$dtype wider, a:$atype wider special"
+
+
 def _scalar(modifiers: str, dtype: str, atype: str, rnd: str = "", *never: str) -> Syntax:
-    return Syntax(modifiers, ONE, dtype=dtype, atype=atype, rnd=rnd, needs=BRAIN, never=[*SCALAR_RULES, *never])
+    return Syntax(modifiers, _one, dtype=dtype, atype=atype, rnd=rnd, needs=BRAIN, never=[*SCALAR_RULES, *never])
 
 
 ROUNDED = ".$rnd{.ftz}{.sat}.$dtype.$atype"
@@ -49,14 +55,14 @@ FAMILIES = (
         "9.7.10.24",
         PURE,
         _scalar(EXACT, INTEGERS, INTEGERS, "", *CANNOT_OVERFLOW),
-        _scalar(ROUNDED, INTEGERS, FLOATS, TO_INTEGER, "atype=bf16 dtype=u8|s8"),
-        _scalar(ROUNDED, FLOATS, INTEGERS, TO_FLOAT, "dtype=bf16 atype=u8|s8"),
+        _scalar(ROUNDED, INTEGERS, FLOATS, TO_INTEGER),
+        _scalar(ROUNDED, FLOATS, INTEGERS, TO_FLOAT),
         # To the same type, with or without rounding to a whole number.
         *(_scalar(PLAIN, name, name, TO_INTEGER) for name in FLOATS.split()),
         # Widening.
         _scalar(EXACT, "f32", "f16"),
         _scalar(EXACT, "f64", "f16 bf16 f32"),
-        Syntax("{.ftz}.$dtype.$atype", ONE, "7.1 sm_80", dtype="f32", atype="bf16", needs={"ftz": "7.8 sm_90"}),
+        Syntax("{.ftz}.$dtype.$atype", _one, "7.1 sm_80", dtype="f32", atype="bf16", needs={"ftz": "7.8 sm_90"}),
         # Narrowing.
         _scalar(ROUNDED, "f16 bf16 f32", "f64", TO_FLOAT),
         _scalar(ROUNDED, "f16", "f32", TO_FLOAT),
@@ -64,7 +70,7 @@ FAMILIES = (
         _scalar(PLAIN, "bf16", "f16", TO_FLOAT),
         Syntax(
             ".$rnd{.ftz}.$dtype.$atype",
-            ONE,
+            _one,
             "7.0 sm_80",
             rnd=TO_FLOAT,
             dtype="bf16",
@@ -146,9 +152,9 @@ FAMILIES = (
             ".$rnd.satfinite{.relu}{.$scaled}.$dtype.$atype",
             f"{PACKED}, scale:b16 if scaled",
             FIXED_POINT,
-            rnd="rn",
             dtype="s2f6x2",
             atype="f32 bf16x2",
+            needs={"rnd=rz": RUBIN},
         ),
         Syntax(
             ".$rnd{.satfinite}{.relu}{.$scaled}.$dtype.$atype",
@@ -172,7 +178,7 @@ FAMILIES = (
         Syntax(
             ".$rnd{.satfinite}{.$scaled}.$dtype.$atype", SCALED_UP, RUBIN, rnd="rn", dtype="bf16x2", atype="ue5m3x2"
         ),
-        needs={"dtype=f64": "sm_13", "atype=f64": "sm_13", "pzo": RUBIN},
+        needs={"dtype=f64": "sm_13", "atype=f64": "sm_13", "pzo": RUBIN, "ftz dtype=u64|s64|f64": "1.5"},
         rnd="rn rz",
         scaled="scaled::n2::ue8m0",
     ),

@@ -100,7 +100,9 @@ FAMILIES = (
         "mbarrier.init",
         "9.7.15.16.12",
         CLOBBERS,
-        Syntax("{.$layout}{.$space}.$type", "[a:$space], count:u32", layout=LAYOUTS, space=LOCAL, type="b64"),
+        Syntax(
+            "{.$layout}{.$space}.$type", "[a:$space], count:u32~1..1048575", layout=LAYOUTS, space=LOCAL, type="b64"
+        ),
         needs=NEEDS,
     ),
     Family(

@@ -95,7 +95,6 @@ FAMILIES = (
         Syntax(
             "{.$space}.$type.$proxy", LOAD, "9.4 sm_90", never=["type=b128"], space="global", proxy="proxy::readonly"
         ),
-        need="",
         needs=NEEDS,
         never=NEVER,
         tier=TIER,
@@ -129,7 +128,6 @@ FAMILIES = (
             space=f"global {SHARED}",
         ),
         Syntax(".mmio.$sem.$scope{.$space}.$type", STORE, sem="relaxed release", scope="sys", space="global"),
-        need="",
         needs={**NEEDS, "space=param|param::func": "2.0 sm_20"},
         never=NEVER,
         tier=TIER,

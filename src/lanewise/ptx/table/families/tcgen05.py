@@ -12,6 +12,7 @@ EXACT_TARGETS = "sm_100a sm_103a sm_107a sm_110a"
 SHAPES = "16x64b 16x128b 16x256b 32x32b 16x32bx2"
 REPEATS = "x1 x2 x4 x8 x16 x32 x64 x128"
 TOO_MANY_REGISTERS = ["shape=16x128b num=x128", "shape=16x256b num=x64|x128"]
+COLUMNS = "columns:u32~32|64|128|256|512 if !exclusive, columns:u32~32..1024/32 if exclusive"
 HALF_SPLIT = "half_offset:u32=any if shape=16x32bx2"
 
 
@@ -82,7 +83,7 @@ FAMILIES = (
         COLLECTIVE_CLOBBERS,
         Syntax(
             "{.exclusive}.$cta_group.sync.aligned{.$space}.$type",
-            "[dst:$space], columns:u32",
+            f"[dst:$space], {COLUMNS}",
             space="shared::cta",
             type="b32",
         ),
@@ -92,7 +93,7 @@ FAMILIES = (
         "dealloc",
         "9.7.18.7.1",
         COLLECTIVE_CLOBBERS,
-        Syntax("{.exclusive}.$cta_group.sync.aligned.$type", "address, columns:u32", type="b32"),
+        Syntax("{.exclusive}.$cta_group.sync.aligned.$type", f"address, {COLUMNS}", type="b32"),
         needs={"exclusive": "9.4"},
     ),
     _family("relinquish_alloc_permit", "9.7.18.7.1", COLLECTIVE_CLOBBERS, Syntax(".$cta_group.sync.aligned")),

@@ -1,0 +1,137 @@
+"""Each rule of `ptx.check`, with ptxas as the witness that the example is legal or illegal."""
+
+import pytest
+
+from lanewise import ptx
+from lanewise.ptx.checker.module import problems
+from tests.ptx.toolchain import ptxas
+
+MODULE = """\
+.version {version}
+.target {target}
+.address_size 64
+.global .align 16 .b32 table[16];
+.func (.param .b32 sum) twice(.param .b32 x) {{ ret; }}
+.visible .entry kernel(.param .u64 pointer) {{
+    .shared .align 16 .b8 tile[256];
+    .reg .pred %p<2>; .reg .b16 %h<2>; .reg .b32 %r<8>; .reg .b64 %rd<4>; .reg .f32 %f<4>; .reg .v2 .u32 pair;
+top:
+    {statement}
+    ret;
+}}
+"""
+LINE = 10
+
+
+def module(statement, target="sm_80", version="9.0"):
+    return MODULE.format(statement=statement, target=target, version=version)
+
+
+LEGAL = [
+    "ld.param.u64 %rd0, [pointer];",
+    "ld.global.u8 %r0, [table+4];",
+    "ld.global.u32 %r0, table[3];",
+    "ld.v2.relaxed.global.gpu.u32 pair, [%rd0];",
+    "add.u32 pair.x, pair.y, 1;",
+    "mov.b64 {%r0, _}, %rd0;",
+    "mov.u32 %r0, tile;",
+    "mov.u16 %h0, %tid.x;",
+    "cvta.shared.u64 %rd0, tile+16;",
+    "setp.lt.and.f32 %p0|%p1, %f0, 0f3F800000, !%p1;",
+    "shfl.sync.bfly.b32 %f0|%p0, %f1, 1, 31, -1;",
+    "@!%p0 bra later; later:",
+    "{ .reg .f64 %r0; add.f64 %r0, %r0, 1.0; }",
+    "{ .param .b32 a, b; call (b), twice, (a); }",
+    "{ .param .b32 a; proto: .callprototype _ (.param .b32 _); mov.u64 %rd0, twice; call %rd0, (a), proto; }",
+    "places: .branchtargets top, top; brx.idx %r0, places;",
+    "vadd.s32.s32.s32.sat %r0, %r1.b0, %r2.h1;",
+]
+
+ILLEGAL = {
+    "ld.globl.f32 %f0, [%rd0];": r"no modifier `\.globl`.*Nearest: ld\.global\.f32.*section 9\.7\.10\.8",
+    "fmaa.rn.f32 %f0, %f0, %f0, %f0;": r"no opcode `fmaa`.*Nearest: fma\.rn\.f32",
+    "mul.s32 %r0, %r1, %r2;": r"lacks one of `\.hi`, `\.lo`",
+    "add.s32 %r0, %r1;": "cannot take 2 operands; it takes `d, a, b`",
+    "ld.global.v4.u32 {%r0, %r1}, [%rd0];": "it takes `{d x4}, ",
+    "add.s32 %r0, %f0, %r1;": r"`%f0` is a \.f32 register, but `a` is \.s32",
+    "add.s64 %rd0, %rd1, %r1;": r"`%r1` is a \.b32 register",
+    "cvt.rzi.s32.bf16 %rd0, %h0;": r"`%rd0` is a \.b64 register",
+    "add.f32 %f0, %f1, 1;": r"such as 1\.0",
+    "add.s32 %r0, %r1, 1.5;": "takes no 64-bit floating-point constant",
+    "add.s32 1, %r1, %r2;": "must be a register",
+    "add.s32 _, %r1, %r2;": "cannot be the sink",
+    "add.s32 %r8, %r1, 1;": "`%r<8>` ends at `%r7`",
+    "add.u32 pair.z, %r1, 1;": r"no component `\.z`",
+    "add.u32 %r0, %tid.x, 1;": "only `mov` and `cvt` can read",
+    "mov.u32 %tid.x, 1;": "read-only",
+    "mov.u32 %r0, %lanid;": "did you mean `%laneid`",
+    "mov.u32 %r0, %cluster_ctarank;": "needs sm_90 or above",
+    "mov.u32 %r0, tiles;": "did you mean `tile`",
+    "lop3.b32 %r0, %r1, %r2, %r3, %r4;": "must be an integer constant, from 0 to 255",
+    "bar.sync 16;": "must be from 0 to 15, not 16",
+    "mbarrier.init.shared.b64 [tile], 0;": "must be from 1 to 1048575",
+    "ld.global.u32 %r0, [tile];": r"`tile` is in \.shared memory",
+    "cvta.global.u64 %rd0, tile;": r"`tile` is in \.shared memory",
+    "ld.global.u32 %r0, [%f0];": "an address is an integer",
+    "ld.global.u32 %r0, [64];": r"only \.local memory",
+    "@%r0 ret;": r"`guard` is \.pred",
+    "bra tpo;": "`tpo` is not declared",
+    "bra tile;": "must be a label",
+    "top:": "declared twice in one scope; the first is on line 9",
+    "{ .reg .b32 inner; } mov.b32 inner, 1;": "`inner` is not declared",
+    "{ .param .b32 b; call (b), twice; }": "`twice` has 1 argument, not 0",
+    "{ .param .b64 a; .param .b32 b; call (b), twice, (a); }": "`a` does not have the type and size of `x`",
+    "elect.sync _|%p0, -1;": "needs sm_90 or above, but the target is sm_80",
+    "wgmma.fence.sync.aligned;": "needs sm_90a",
+    "shfl.bfly.b32 %r0, %r1, 1, 31;": r"withdrawn in PTX ISA 6\.4",
+}
+
+
+def refusal(text, match):
+    assert not ptxas(text)
+    with pytest.raises(ptx.CheckError, match=match) as caught:
+        ptx.check(text)
+    return caught.value
+
+
+@pytest.mark.parametrize("statement", LEGAL)
+def test_a_legal_statement_passes(statement):
+    verdict = ptxas(module(statement))
+    assert verdict, verdict.log
+    ptx.check(module(statement))
+
+
+@pytest.mark.parametrize("statement", ILLEGAL)
+def test_an_illegal_statement_fails_with_its_line_and_cause(statement):
+    error = refusal(module(statement), ILLEGAL[statement])
+    assert error.line == LINE
+    assert str(error).startswith(f"ptx.check: line {LINE}: ")
+
+
+def test_a_form_needs_its_version():
+    assert refusal(module("tanh.approx.f32 %f0, %f0;", "sm_75", "6.5"), r"needs PTX ISA 7\.0").line == LINE
+
+
+@pytest.mark.parametrize(
+    ("target", "version", "cause"),
+    [("sm_90a", "7.8", r"sm_90a needs PTX ISA 8\.0"), ("sm_79", "9.0", "no known"), ("sm_80", "9.9", "no PTX ISA 9.9")],
+)
+def test_a_header_must_name_a_target_that_its_version_has(target, version, cause):
+    assert refusal(module("", target, version), cause).line == 2
+
+
+def test_one_function_cannot_mix_cta_groups():
+    single, paired = (f"tcgen05.relinquish_alloc_permit.cta_group::{size}.sync.aligned;" for size in (1, 2))
+    ptx.check(module(f"{paired}\n{paired}", "sm_100a"))
+    assert refusal(module(f"{single}\n{{ {paired} }}", "sm_100a"), f"as line {LINE} does").line == LINE + 1
+
+
+def test_problems_lists_every_bad_statement():
+    text = module("add.s32 %r0, %r1;\nadd.s32 %r0, %r1, 1;\nbra nowhere;")
+    assert [problem.line for problem in problems(text)] == [LINE, LINE + 2]
+
+
+def test_text_bytes_and_trees_are_checked_alike():
+    text = module("add.s32 %r0, %r1;")
+    saved_on_windows = text.replace("\n", "\r\n").encode("utf-8-sig")
+    assert [next(problems(each)).line for each in (text, saved_on_windows, ptx.parse(text))] == [LINE] * 3
