@@ -6,11 +6,13 @@ import difflib
 import functools
 import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 from lanewise.codegen.target import Target
-from lanewise.contract.errors import UnsupportedTarget
+from lanewise.contract.errors import KernelError, UnsupportedTarget
 
 Version = tuple[int, int]
 
@@ -36,6 +38,9 @@ ARCHITECTURES: dict[str, Version] = {
 _LAST_LLVM_VERSION = (9, 0)
 _STAND_INS = {"sm_107": "sm_100", "sm_107f": "sm_100f", "sm_107a": "sm_100f"}
 
+_RARE_SPACES = re.compile(r"addrspace\((4|5|7|101)\)")
+_CHILD = "import sys; sys.path[:] = sys.argv[3:]; import lanewise.codegen.nvptx as me; me._serve(*sys.argv[1:3])"
+
 
 def gpu_target(arch: str) -> Target:
     # LLVM accepts an unknown `sm_` without a word.
@@ -55,7 +60,7 @@ def emit_ptx(ir: str, target: Target, version: Version, name: str) -> str:
     target = _for_llvm(target, version)
     key = cache.key_of(ir, target, compiler.LLVM_VERSION)
     if (code := cache.read(key)) is None:
-        code = compiler.emit_assembly(ir, target).encode()
+        code = (_emit_in_child(ir, target) if _may_abort(ir) else compiler.emit_assembly(ir, target)).encode()
         cache.write(key, code)
     header = f".version {version[0]}.{version[1]}\n.target {target.name}"
     text = re.sub(r"\.version \S+\n\.target \S+", header, code.decode(), count=1)
@@ -70,6 +75,45 @@ def optimised_ir(ir: str, target: Target, version: Version) -> str:
     from lanewise.codegen import compiler
 
     return compiler.optimised_ir(ir, _for_llvm(target, max(version, ARCHITECTURES[target.name])))
+
+
+def _may_abort(ir: str) -> bool:
+    """LLVM ends the process on an access that a state space lacks, such as an atomic on a parameter.
+
+    A trace cannot see them all, since LLVM works out the space of a generic pointer by itself.
+    """
+    return bool(_RARE_SPACES.search(ir)) or any(map(_does_more_than_read_parameters, ir.split("define ")))
+
+
+def _does_more_than_read_parameters(function: str) -> bool:
+    header, *lines = function.splitlines() or [""]
+    pointers = set(re.findall(r"ptr byval\([^%]*(%\w+)", header))
+    for line in lines if pointers else ():
+        if not pointers.isdisjoint(names := re.findall(r"%\w+", line)) and " = load " not in line:
+            if " = getelementptr " not in line:
+                return True
+            pointers.add(names[0])
+    return False
+
+
+def _emit_in_child(ir: str, target: Target) -> str:
+    command = [sys.executable, "-c", _CHILD, target.name, *target.features, *map(str, sys.path)]
+    child = subprocess.run(command, input=ir, capture_output=True, encoding="utf-8", check=False)
+    if child.returncode:
+        reason = next((line for line in child.stderr.splitlines() if line.strip()), f"exit status {child.returncode}")
+        hint = "look for a store, an atomic or a comparison of addresses in constant memory or a parameter"
+        raise KernelError(f"LLVM cannot compile the kernel for {target.name} ({reason[:300]}); {hint}")
+    return child.stdout
+
+
+def _serve(arch: str, feature: str) -> None:
+    import resource
+
+    from lanewise.codegen import compiler
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _use_short_pointers()
+    sys.stdout.write(compiler.emit_assembly(sys.stdin.read(), replace(gpu_target(arch), features=(feature,))))
 
 
 def _for_llvm(target: Target, version: Version) -> Target:

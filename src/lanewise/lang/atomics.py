@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from lanewise.contract.errors import KernelError
 from lanewise.lang import bounds, trace
+from lanewise.lang.control import exit_loop, loop_while
 from lanewise.lang.intrinsics import effect
 from lanewise.lang.pointers import Pointer, traced
-from lanewise.lang.types import i32
-from lanewise.lang.values import assign, coerce
+from lanewise.lang.types import f32, i32, u32
+from lanewise.lang.values import Value, assign, coerce
+from lanewise.lang.variables import var
 
 Order = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
 Update = Literal["exchange", "add", "and", "or", "xor", "min", "max"]
@@ -26,6 +28,8 @@ def _place(pointer: Pointer) -> tuple[Any, str]:
     type = pointer.type.pointee
     if getattr(type, "kind", None) not in ("signed", "unsigned", "float", "pointer") or type.lanes or type.size > 8:
         raise KernelError(f"an atomic needs a pointer to one number or pointer, got {pointer.type}")
+    if pointer.is_constant:
+        raise KernelError("this pointer's memory is constant, so it needs no atomics and cannot be updated")
     return type, bounds.checked(pointer, type.size)
 
 
@@ -52,7 +56,31 @@ def atomic_update(pointer: Pointer, update: Update, value: Any, *, order: Order 
         names |= {"add": "add", "and": "and", "or": "or", "xor": "xor", "min": f"{prefix}min", "max": f"{prefix}max"}
     if update not in names:
         raise KernelError(f"an atomic update of {type} is one of {', '.join(names)}, got {update!r}")
-    return traced(type, *assign(f"atomicrmw {names[update]} {place}, {coerce(value, type).typed} {_ordering(order)}"))
+    if trace.target().family == "nvptx" and type == f32 and update == "add" and pointer.type.space != "shared":
+        return _add_keeping_denormals(pointer, coerce(value, type), order)
+    instruction = f"atomicrmw {names[update]} {place}, {coerce(value, type).typed} {_ordering(order)}"
+    _gpu_fence(pointer, order, "release", "acq_rel", "seq_cst")
+    earlier = traced(type, *assign(instruction))
+    _gpu_fence(pointer, order, "acquire", "acq_rel", "seq_cst")
+    return earlier
+
+
+def _gpu_fence(pointer: Pointer, order: Order, *needing: str) -> None:
+    """For a GPU, LLVM 22 writes every atomic update as a relaxed one."""
+    if trace.target().family == "nvptx" and order in needing:
+        scope = "block" if pointer.type.space == "shared" else "device"
+        trace.emit(f'fence syncscope("{scope}") {"seq_cst" if order == "seq_cst" else "acq_rel"}')
+
+
+def _add_keeping_denormals(pointer: Pointer, value: Value, order: Order) -> Any:
+    """A GPU's own atomic addition flushes float32 denormals in global memory."""
+    bits = pointer.cast(u32)
+    seen = var(atomic_load(bits, order="relaxed"))
+    with loop_while():
+        expected = seen.value
+        seen.value = compare_exchange(bits, expected, (expected.view(f32) + value).view(u32), order=order)
+        exit_loop(seen.value == expected)
+    return seen.value.view(f32)
 
 
 def compare_exchange(pointer: Pointer, expected: Any, new: Any, *, order: Order = "seq_cst") -> Any:

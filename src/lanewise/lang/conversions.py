@@ -8,7 +8,7 @@ from lanewise.contract.errors import KernelError
 from lanewise.lang import narrow_floats, trace
 from lanewise.lang.arithmetic import clamp, select
 from lanewise.lang.intrinsics import intrinsic
-from lanewise.lang.types import Type, f32, f64, i32
+from lanewise.lang.types import Type, f32, f64, i32, integer_type
 from lanewise.lang.values import Value, coerce, constant, define
 
 
@@ -40,6 +40,8 @@ def convert(value: Value, element: Type) -> Value:
         return narrow_floats.narrow(convert(value, f32), result.element)
     if result.kind == "bool":
         return value != 0
+    if 128 in (source.bits, result.bits) and "float" in (source.kind, result.kind):
+        raise KernelError(f"{source} to {element} needs a library call; go through lang.u64")
     if source.kind == "float":
         if result.kind != "float":
             return _saturated_integer(value, result)
@@ -54,6 +56,11 @@ def convert(value: Value, element: Type) -> Value:
 
 
 def _saturated_integer(value: Value, result: Type) -> Value:
+    if trace.target().family == "nvptx" and value.type.element == f32 and result.bits <= 32:
+        # `cvt.rzi` saturates and turns NaN into 0 by itself, but LLVM spends five more instructions on `fptosi.sat`.
+        word = integer_type(32, signed=result.kind == "signed")
+        wholes = [intrinsic("nvvm.f2i.rz" if word == i32 else "nvvm.f2ui.rz", word, lane) for lane in _lanes(value)]
+        return convert(clamp(result.of(word)(wholes) if value.lanes else wholes[0], *result.limits), result.element)
     if not (value.lanes and trace.target().family == "x86" and (result.bits < 32 or result.element == i32)):
         name = "fptosi" if result.kind == "signed" else "fptoui"
         return intrinsic(f"{name}.sat.{result.suffix}.{value.type.suffix}", result, value)
@@ -63,6 +70,10 @@ def _saturated_integer(value: Value, result: Type) -> Value:
     held = clamp(select(value == value, value, 0), least, greatest - 127 if is_inexact else greatest)
     whole = define(result.of(i32), f"fptosi {held.typed} to {result.of(i32).ir}")
     return select(value >= 2.0**31, greatest, whole) if is_inexact else convert(whole, result.element)
+
+
+def _lanes(value: Value) -> list[Value]:
+    return list(value) if value.lanes else [value]
 
 
 def reinterpret(value: Value, type: Type) -> Value:

@@ -16,7 +16,6 @@ MAX_STATIC_SHARED_BYTES = 48 << 10
 MAX_CONSTANT_BYTES = 64 << 10
 _MAX_GLOBAL_BYTES = 1 << 32
 _CLUSTER_VERSION = (7, 8)
-_GENERIC_PARAMETERS_VERSION = (7, 7)
 
 
 def shared(element: Any, count: int = 1, *, align: int | None = None) -> Pointer:
@@ -43,20 +42,21 @@ def in_space(pointer: Pointer, space: str) -> Pointer:
 
     A generic pointer must really point into `space`. To keep the number instead, see `lang.pointer_at`.
     """
-    state = gpu_trace("lang.in_space")
+    gpu_trace("lang.in_space")
     if not isinstance(pointer, Pointer):
         raise KernelError(f"`in_space` takes a pointer, got {pointer!r}")
     type = PointerType(pointer.type.pointee, space)
     spaces = {pointer.type.space, space}
     if len(spaces) == 1:
         return pointer
+    # LLVM would drop this cast and keep the generic address.
+    if "param" in spaces:
+        raise KernelError('`in_space` cannot convert to or from param memory; use ptx.op("cvta.to.param.u64")')
     # LLVM ends the process on a cast that PTX has no instruction for.
     if "generic" not in spaces and spaces != {"shared", "shared::cluster"}:
         raise KernelError(f"a {pointer.type} cannot point into {space} memory")
     if "shared::cluster" in spaces:
         require_clusters("shared::cluster memory")
-    if "param" in spaces:
-        state.require_version(_GENERIC_PARAMETERS_VERSION)
     return Pointer(type, *assign(f"addrspacecast {pointer.typed} to {type.ir}"), pointer)
 
 

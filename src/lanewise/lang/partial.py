@@ -8,6 +8,7 @@ from lanewise.contract.errors import KernelError
 from lanewise.lang import bounds, trace
 from lanewise.lang.arithmetic import clamp
 from lanewise.lang.control import otherwise, when
+from lanewise.lang.gpu_memory import in_space
 from lanewise.lang.intrinsics import effect, intrinsic
 from lanewise.lang.pointers import Index, Pointer, as_index, local
 from lanewise.lang.shuffles import concat, iota, split
@@ -18,7 +19,7 @@ from lanewise.lang.variables import var
 
 def _has_masked_moves(vector: Type) -> bool:
     target = trace.target()
-    return target.family == "nvptx" or target.has("avx512bw") or (target.has("avx2") and vector.bits >= 32)
+    return target.has("avx512bw") or (target.has("avx2") and vector.bits >= 32)
 
 
 def _first_lanes(vector: Type, count: Value) -> Value:
@@ -38,6 +39,8 @@ def _touched(pointer: Pointer, vector: Type, count: Value) -> tuple[Traced, Valu
 
 
 def load_first(pointer: Pointer, vector: Type, count: Value, fill: Any) -> Value:
+    if trace.target().family == "nvptx" and vector.lanes:
+        return _load_lane_by_lane(pointer, vector, count, fill)
     source, count = _touched(pointer, vector, count)
     rest = Value(vector, "zeroinitializer") if fill is None else coerce(fill, vector)
     if _has_masked_moves(vector):
@@ -54,10 +57,24 @@ def load_first(pointer: Pointer, vector: Type, count: Value, fill: Any) -> Value
     return loaded
 
 
+def _load_lane_by_lane(pointer: Pointer, vector: Type, count: Value, fill: Any) -> Value:
+    """A GPU has predicated loads of one element, in every state space."""
+    lanes = [var(each) for each in (Value(vector, "zeroinitializer") if fill is None else coerce(fill, vector))]
+    for index, lane in enumerate(lanes):
+        with when(count > index):
+            lane.value = pointer.cast(vector.element)[index]
+    return vector([lane.value for lane in lanes])
+
+
 def store_first(pointer: Pointer, value: Value, count: Value) -> None:
     vector = value.type
+    if trace.target().family == "nvptx" and vector.lanes:
+        for index, lane in enumerate(value):
+            with when(count > index):
+                pointer.cast(vector.element)[index] = lane
+        return
     destination, count = _touched(pointer, vector, count)
-    if trace.target().has("avx512bw") or trace.target().family == "nvptx":
+    if trace.target().has("avx512bw"):
         effect(f"masked.store.{vector.suffix}.p0", value, destination, _first_lanes(vector, count))
         return
     # AMD's masked store for avx2 takes tens of cycles, so it is kept for the true tails.
@@ -90,6 +107,8 @@ def gather(pointer: Pointer, offsets: Value) -> Value:
 
 def _checked_bytes(pointer: Pointer, size: Value) -> tuple[Traced, Value]:
     """The address and size to touch. A range that fails its bounds check is cut to nothing."""
+    if pointer.type.space != "generic":
+        pointer = in_space(pointer, "generic")
     place = Pointer(pointer.type, bounds.checked(pointer, size).removeprefix("ptr "))
     return place, size * (place.address == pointer.address).to(i64) if pointer.bounds else size
 

@@ -11,13 +11,13 @@ from lanewise.contract.errors import KernelError
 
 # The pointers that an instruction's state space takes. A kernel's parameters and `lang.local` are generic pointers.
 _ACCEPTED = {
+    "generic": ("generic", "global", "local", "shared", "shared::cluster", "const"),
     "global": ("global", "generic"),
     "local": ("local", "generic"),
     "shared": ("shared",),
     "shared::cta": ("shared",),
     "shared::cluster": ("shared::cluster", "shared"),
     "const": ("const",),
-    "tmem": (),
 }
 _WIDE_SPACES = ("generic", "global")
 
@@ -52,18 +52,16 @@ def bind_address(given: Any, space: str) -> Address:
         if space in _WIDE_SPACES and given.base.type.bits != 64:
             raise KernelError(f"is a {space} address, which has 64 bits, got {given.base.type}")
         return given
-    if space == "tmem" or not isinstance(given, lang.Pointer):
-        wanted = "an address in tensor memory" if space == "tmem" else f"a pointer to {space} memory"
+    if space not in _ACCEPTED or not isinstance(given, lang.Pointer):
+        wanted = f"a pointer to {space} memory" if space in _ACCEPTED else f"a marked address in {space} memory"
         got = given.type if isinstance(given, lang.Value | lang.Pointer) else repr(given)
         raise KernelError(f"must be {wanted}, got {got}; mark an integer with ptx.address(...)")
-    if space == "generic":
-        return Address(lang.in_space(given, space))
-    accepted = _ACCEPTED.get(space, ("param", "generic"))
+    accepted = _ACCEPTED[space]
     if given.type.space not in accepted:
         remedy = f"; if it does point there, use lang.in_space(pointer, {accepted[0]!r})"
         raise KernelError(f"must point to {space} memory, got {given.type}{remedy * (given.type.space == 'generic')}")
-    # A block's own shared address is also its address in the cluster, so only a generic pointer needs a `cvta`.
-    return Address(lang.in_space(given, accepted[0]) if given.type.space == "generic" else given)
+    # A block's own shared address is also its address in the cluster, so that needs no `cvta`.
+    return Address(given if space == "shared::cluster" else lang.in_space(given, accepted[0]))
 
 
 def register_of(base: lang.Value | lang.Pointer) -> lang.Value:

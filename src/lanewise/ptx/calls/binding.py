@@ -11,7 +11,7 @@ from lanewise import lang
 from lanewise.contract.errors import KernelError
 from lanewise.lang.types import Type
 from lanewise.ptx import table
-from lanewise.ptx.calls.addresses import Address, bind_address
+from lanewise.ptx.calls.addresses import Address, bind_address, register_of
 from lanewise.ptx.calls.value_types import describe, fits, is_untyped, value_type, width
 from lanewise.ptx.table import Form, Kind, Operand
 
@@ -72,9 +72,16 @@ def bind(forms: Sequence[Form], given: Sequence[Any], results: Results) -> Call:
                     closest = len(inputs), operand.name, error.message
                 break
         else:
-            return Call(form, inputs, _result_types(form, given, results))
+            return Call(form, _with_wide_address(form, inputs), _result_types(form, given, results))
     position, name, problem = closest
     raise _refusal(fitting, f"input {position} (`{name}`) {problem}", field=name)
+
+
+def _with_wide_address(form: Form, inputs: list[Input]) -> list[Input]:
+    """ptxas 13.5 refuses `tensormap.query` on a shared address in a 32-bit register."""
+    if form.family.name == "tensormap.query" and isinstance(place := inputs[0], Address):
+        return [Address(register_of(place.base).to(lang.u64), place.offset)]
+    return inputs
 
 
 def _refusal(forms: Sequence[Form], problem: str, field: str | None = None) -> KernelError:

@@ -80,6 +80,9 @@ def op(spelling: str) -> Instruction:
         raise KernelError(f"branches, calls and the stack belong to the language; use {word}", operation=spelling)
     if not forms[0].family.strict:
         raise KernelError("the table does not describe its operands; call it with ptx.raw", operation=spelling)
+    if forms[0].opcode == "cvta" and forms[0].fields["type"] == "u32":
+        message = f"generic addresses have 64 bits in a kernel; use {spelling.replace('u32', 'u64')} or lang.in_space"
+        raise KernelError(message, operation=spelling)
     return Instruction(forms)
 
 
