@@ -1,0 +1,24 @@
+"""NMS: greedy suppression of overlapping boxes. See docs/ops/nms.md."""
+
+from lanewise.authoring import Operation
+from lanewise.ops.nms import cpu, plan
+from lanewise.ops.nms.request import Params, Request
+
+OPERATION = Operation(request=Request, params=Params, admit=plan.admit, output_specs=plan.output_specs, cpu=cpu.program)
+
+check_inference = OPERATION.check_inference
+output_specs = OPERATION.output_specs
+create_context = OPERATION.create_context
+execute = OPERATION.execute
+make_executable = OPERATION.make_executable
+
+__all__ = [
+    "OPERATION",
+    "Params",
+    "Request",
+    "check_inference",
+    "create_context",
+    "execute",
+    "make_executable",
+    "output_specs",
+]

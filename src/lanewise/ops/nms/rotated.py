@@ -1,0 +1,76 @@
+"""Rotated boxes: their hull, and the exact area that two of them share."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from lanewise import lang
+from lanewise.lang import Value, f32, f64, i32
+from lanewise.ops.nms.equations import Box
+
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(6)]
+_COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(6)]
+
+
+class Rotated(NamedTuple):
+    x: Value
+    y: Value
+    half_width: Value
+    half_height: Value
+    cos: Value
+    sin: Value
+
+
+def rotated_box(x: Value, y: Value, width: Value, height: Value, angle: Value) -> Rotated:
+    """A negative side counts as 0."""
+    return Rotated(x, y, lang.maximum(width, 0.0) * 0.5, lang.maximum(height, 0.0) * 0.5, *cos_and_sin(angle))
+
+
+def cos_and_sin(angle: Value) -> tuple[Value, Value]:
+    """Series in float64 about the nearest quarter turn, rounded to float32."""
+    turns = angle.to(f64) * (2 / math.pi)
+    quarter = lang.rint(turns)
+    rest = (turns - quarter) * (math.pi / 2)
+    cos, sin = lang.polynomial(rest * rest, _COSINE).to(f32), (lang.polynomial(rest * rest, _SINE) * rest).to(f32)
+    quadrant = quarter.to(i32)
+    is_odd, sign = quadrant & 1 != 0, lang.select(quadrant & 2 != 0, f32(-1), 1.0)
+    return lang.select(is_odd, -sin, cos) * sign, lang.select(is_odd, cos, sin) * sign
+
+
+def hull(box: Rotated) -> Box:
+    reach_x = box.half_width * abs(box.cos) + box.half_height * abs(box.sin)
+    reach_y = box.half_width * abs(box.sin) + box.half_height * abs(box.cos)
+    return Box(box.x - reach_x, box.y - reach_y, box.x + reach_x, box.y + reach_y)
+
+
+def rotated_area(box: Rotated) -> Value:
+    return box.half_width * box.half_height * 4.0
+
+
+def rotated_overlap(a: Rotated, b: Rotated) -> Value:
+    """The shared area, as the integral of y dx round `b` with x and y clamped to `a`, in `a`'s own axes.
+
+    Unlike polygon clipping it has no cases, so edges that coincide or only touch need no care. A lane is an edge.
+    """
+    dx, dy = b.x - a.x, b.y - a.y
+    cos, sin = b.cos * a.cos + b.sin * a.sin, b.sin * a.cos - b.cos * a.sin
+    along, across = f32.x(4)([-1, 1, 1, -1]) * b.half_width, f32.x(4)([1, 1, -1, -1]) * b.half_height
+    x0 = (dx * a.cos + dy * a.sin) + (along * cos - across * sin)
+    y0 = (dy * a.cos - dx * a.sin) + (along * sin + across * cos)
+    x1, y1 = lang.shuffle(x0, (1, 2, 3, 0)), lang.shuffle(y0, (1, 2, 3, 0))
+    start, stop = (lang.clamp(x, -a.half_width, a.half_width) for x in (x0, x1))
+    first, last = (y0 + (y1 - y0) * ((x - x0) / (x1 - x0)) for x in (start, stop))
+    strips = lang.select(start == stop, 0.0, (stop - start) * _mean_clamped(first, last, a.half_height))
+    shared = lang.reduce(lambda p, q: p + q, strips)
+    return lang.minimum(shared, lang.minimum(rotated_area(a), rotated_area(b)))
+
+
+def _mean_clamped(first: Value, last: Value, limit: Value) -> Value:
+    """The mean of y held within `limit` of 0, as y goes evenly from `first` to `last`."""
+    low, high = lang.minimum(first, last), lang.maximum(first, last)
+    bottom, top = lang.clamp(low, -limit, limit), lang.clamp(high, -limit, limit)
+    below = lang.minimum(high, -limit) - lang.minimum(low, -limit)
+    above = lang.maximum(high, limit) - lang.maximum(low, limit)
+    whole = below + (top - bottom) + above
+    return lang.select(whole > 0.0, ((above - below) * limit + (top - bottom) * (top + bottom) * 0.5) / whole, bottom)

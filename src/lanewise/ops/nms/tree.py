@@ -1,0 +1,93 @@
+"""Packs boxes into a tree of bounds, so that a kept box meets only its neighbours. It decides speed, never results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise import lang
+from lanewise.lang import Value, f32, i32, i64, u32, u64
+from lanewise.ops.nms.equations import Box, area
+from lanewise.ops.nms.workspace import RANK_BITS, WIDTH, Workspace
+
+_SAMPLES = 64
+_CELL_BITS, _SIZE_BITS = 15, 2
+# Each field of a block, how a parent sums it up, and the value that changes no such sum.
+_FIELDS = (
+    ("x1", lang.minimum, float("inf")),
+    ("y1", lang.minimum, float("inf")),
+    ("x2", lang.maximum, -float("inf")),
+    ("y2", lang.maximum, -float("inf")),
+    ("least_group", lang.minimum, 2**31 - 1),
+    ("greatest_group", lang.maximum, -(2**31)),
+)
+
+
+def order_by_place(space: Workspace, count: Value) -> None:
+    """Order the slots by class, then by rough size, then along a Z curve."""
+    origin, scale = _grid(space, count)
+    with lang.loop(count) as rank:
+        cell = lang.clamp((_centre(space, rank) - origin) * scale, 0.0, 2.0**_CELL_BITS - 1).to(i32)
+        for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+            cell = (cell | cell << shift) & mask
+        # A large box among small ones would make its leaf everyone's neighbour. Sides in one size differ up to 4 times.
+        size = (area(space.box(rank)).view(i32) >> 25) & (1 << _SIZE_BITS) - 1
+        kind = (space.candidates[rank].group << _SIZE_BITS | size).to(u64)
+        place = kind << 2 * _CELL_BITS | (cell[0] | cell[1] << 1).to(u64)
+        space.order[rank] = place << RANK_BITS | rank.to(u64)
+    lang.sort_keys(space.order, space.spare, count)
+
+
+def _centre(space: Workspace, rank: Value) -> Value:
+    low, high = lang.split(space.candidates[rank].corners.load(4), 2)
+    return low * 0.5 + high * 0.5
+
+
+def _grid(space: Workspace, count: Value) -> tuple[Value, Value]:
+    """It spans three times the range of a sample, so that one stray box does not crowd the rest into one cell."""
+    low, high = lang.var(f32.x(2), float("inf")), lang.var(f32.x(2), -float("inf"))
+    with lang.loop(1, _SAMPLES) as sample:
+        centre = _centre(space, sample * count // _SAMPLES)
+        low.value, high.value = lang.minimum(low.value, centre), lang.maximum(high.value, centre)
+    span = high.value - low.value
+    return low.value - span, (2.0**_CELL_BITS / 3) / span
+
+
+def blocks_for(entries: Value) -> Value:
+    return (entries + (WIDTH - 1)) // WIDTH
+
+
+def fill_leaves(space: Workspace, count: Value) -> None:
+    """The leaves are the first blocks."""
+    _open_level(space, i64(0), count)
+    with lang.loop(count) as slot:
+        rank = space.rank_at(slot)
+        candidate, leaf, lane = space.candidates[rank], space.blocks[slot // WIDTH], slot % WIDTH
+        candidate.slot = slot.to(u32)
+        for edge, value in zip(Box._fields, space.box(rank), strict=True):
+            getattr(leaf, edge)[lane] = value
+        leaf.least_group[lane] = leaf.greatest_group[lane] = candidate.group
+
+
+def grow_branches(space: Workspace, leaves: Value) -> Value:
+    """Add level upon level after the leaves. Returns the root's number."""
+    first, size = lang.var(i64, 0), lang.var(leaves)
+    with lang.loop_while(lambda: size.value > 1):
+        above = first.value + size.value
+        _open_level(space, above, size.value)
+        with lang.loop(size.value) as k:
+            child, parent = space.blocks[first.value + k], space.blocks[above + k // WIDTH]
+            parent.first_child = (first.value + (k & -WIDTH)).to(u32)
+            for name, combine, _ in _FIELDS:
+                getattr(parent, name)[k % WIDTH] = lang.reduce(combine, getattr(child, name).load(WIDTH))
+        first.value, size.value = above, blocks_for(size.value)
+    root: Value = first.value
+    return root
+
+
+def _open_level(space: Workspace, first: Value, entries: Value) -> None:
+    blocks = blocks_for(entries)
+    with lang.loop(blocks) as k:
+        space.blocks[first + k].alive = (1 << lang.minimum(entries - k * WIDTH, WIDTH).to(u32)) - 1
+    for name, _, neutral in _FIELDS:
+        field: Any = getattr(space.blocks[first + blocks - 1], name)
+        field.store(field.type.pointee.x(WIDTH)(neutral))

@@ -1,0 +1,87 @@
+"""`nms`: suppression in one line."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise.contract.arrays import as_array
+from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.plan import Plan
+from lanewise.contract.spec import TensorSpec
+from lanewise.ops import nms as nms_op
+from lanewise.ops.nms.workspace import MAX_BOXES
+
+
+def nms(
+    boxes_xyxy: Any,
+    scores: Any,
+    iou: float = 0.45,
+    class_id: Any = None,
+    max_output: int | None = None,
+    *,
+    rotated: bool = False,
+) -> NDArray[np.int64]:
+    """The indices of the boxes that survive greedy suppression, best first. Non-finite boxes and scores are left out.
+
+    Boxes of different `class_id` never suppress each other. With `rotated`, a box is centre, size and radians.
+    """
+    boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if rotated else 4
+    if boxes.shape == (0,):
+        boxes = boxes.reshape(0, columns)
+    if boxes.ndim != 2 or boxes.shape[1] != columns or len(boxes) > MAX_BOXES:
+        message = f"boxes must have shape (n, {columns}) with n up to {MAX_BOXES}, got {boxes.shape}"
+        raise InvalidRequest(message, operation="nms", field="boxes")
+    # The count changes with every frame, so it is rounded up to one that has a plan. Spare rows get a NaN score.
+    count = len(boxes)
+    capacity = count + -count % (1 << max(count.bit_length() - 2, 6))
+    try:
+        plan = _plan(capacity, class_id is not None, iou, max_output, rotated)
+    except TypeError:
+        plan = _plan.__wrapped__(capacity, class_id is not None, iou, max_output, rotated)
+    inputs = [np.empty((capacity, columns), np.float32), np.empty(capacity, np.float32)]
+    inputs[0][:count] = boxes
+    inputs[1][:count] = _numbers(scores, "scores", count)
+    inputs[1][count:] = np.nan
+    if class_id is not None:
+        inputs.append(np.empty(capacity, np.int32))
+        inputs[2][:count] = _groups(_numbers(class_id, "class_id", count))
+    index, summary = np.empty(plan.request.outputs[0].shape, np.int64), np.empty(3, np.int64)
+    nms_op.execute(plan, inputs, (index, summary))
+    return index[: summary.item(0)]
+
+
+@functools.lru_cache(maxsize=128, typed=True)
+def _plan(capacity: int, has_classes: bool, iou: float, max_output: int | None, rotated: bool) -> Plan[Any]:
+    params = nms_op.Params(iou=iou, max_output=max_output, rotated=rotated)
+    inputs = [TensorSpec((capacity, 5 if rotated else 4), "float32"), TensorSpec((capacity,), "float32")]
+    inputs += [TensorSpec((capacity,), "int32")] * has_classes
+    return nms_op.check_inference(nms_op.Request(inputs, nms_op.output_specs(inputs, params), params))
+
+
+def _numbers(given: Any, field: str, count: int | None = None) -> NDArray[Any]:
+    if isinstance(given, (list, tuple)):
+        try:
+            given = np.array(given)
+        except ValueError as error:
+            raise InvalidRequest(f"{field} is not a table of numbers: {error}", operation="nms", field=field) from None
+    array = as_array(given, field, "nms")
+    if array.dtype.kind not in "fiub" and not np.can_cast(array.dtype, np.float32):
+        raise InvalidRequest(f"{field} must hold real numbers, got dtype {array.dtype}", operation="nms", field=field)
+    if count is not None and array.shape != (count,):
+        message = f"{field} must have shape ({count},), one for each box, got {array.shape}"
+        raise InvalidRequest(message, operation="nms", field=field)
+    return array
+
+
+def _groups(class_id: NDArray[Any]) -> NDArray[Any]:
+    """Numbers that fit int32 and are equal where the classes are."""
+    if class_id.dtype.kind in "iu":
+        narrow = class_id.astype(np.int32, copy=False)
+        if narrow is class_id or (narrow == class_id).all():
+            return narrow
+    groups: NDArray[Any] = np.unique(class_id, return_inverse=True)[1]
+    return groups

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import lanewise as lw
+from tests.ops.nms import reference
+from tests.ops.nms.test_nms import scene
+
+BOXES, SCORES = [[0, 0, 10, 10], [1, 1, 10, 10], [20, 20, 30, 30]], [0.5, 0.9, 0.7]
+
+
+def test_every_count_equals_the_reference():
+    for count in (0, 1, 63, 64, 65, 129, 257, 1025):
+        boxes, scores, classes = scene(count, seed=count)
+        np.testing.assert_array_equal(lw.nms(boxes, scores, 0.3, classes), reference.nms(boxes, scores, 0.3, classes))
+
+
+def test_lists_and_other_dtypes_are_taken():
+    assert lw.nms(BOXES, SCORES).tolist() == [1, 2]
+    assert lw.nms(np.int64(BOXES), np.float16(SCORES), iou=np.array(0.45), max_output=1).tolist() == [1]
+    assert lw.nms([], []).shape == (0,)
+
+
+@pytest.mark.parametrize("classes", [[0, 1, 1], [0, 1 << 32, 0], [0.0, 1.0, 0.0], [0.25, 0.5, 0]])
+def test_classes_are_compared_exactly(classes):
+    assert lw.nms(BOXES, SCORES, class_id=classes).tolist() == [1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"boxes_xyxy": None}, "boxes"),
+        ({"boxes_xyxy": [[0, 0, 1, 1], [0]]}, "boxes"),
+        ({"boxes_xyxy": np.zeros((3, 5))}, "boxes"),
+        ({"scores": [1.0]}, "scores"),
+        ({"scores": ["a", "b", "c"]}, "scores"),
+        ({"class_id": [0]}, "class_id"),
+        ({"iou": 45}, "iou"),
+        ({"iou": float("nan")}, "iou"),
+        ({"iou": [0.5]}, "iou"),
+        ({"max_output": -1}, "max_output"),
+    ],
+)
+def test_bad_arguments_are_named(change, field):
+    with pytest.raises(lw.Error) as refusal:
+        lw.nms(**{"boxes_xyxy": BOXES, "scores": SCORES, **change})
+    assert (refusal.value.operation, refusal.value.field) == ("nms", field)
