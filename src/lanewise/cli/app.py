@@ -1,0 +1,60 @@
+"""The root of the command line.
+
+A command imports what it needs when it runs, so that `lanewise --help` loads neither NumPy nor LLVM.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import lanewise
+from lanewise.cli import ptx
+from lanewise.contract.errors import Error
+
+app = typer.Typer(
+    name="lanewise",
+    help="Fast, checked pre- and postprocessing for vision models, and tools for PTX that need no GPU.",
+    epilog="Exit codes: 0 on success, 1 if the input was refused or a check failed, 2 for a wrong command line.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(ptx.app, name="ptx")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lanewise {lanewise.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line and returns its exit code. A refusal becomes one line on standard error."""
+    try:
+        app(args=arguments, prog_name="lanewise")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except (Error, OSError) as error:
+        print(f"lanewise: {_describe(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _describe(error: Error | OSError) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).splitlines())
