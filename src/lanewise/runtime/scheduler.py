@@ -220,7 +220,9 @@ class Scheduler:
         self.refuse_new_jobs(cancel=cancel)
         # A service thread would be waiting for itself.
         if self._services and threading.current_thread() not in self._services:
-            self._stopped.wait()
+            # A signal that comes just before an endless wait starts would not interrupt it.
+            while not self._stopped.wait(SLICE_NANOSECONDS / 1e9):
+                pass
             self._services[0].join()
 
     def forget_parent(self) -> None:
