@@ -29,20 +29,26 @@ if TYPE_CHECKING:
     from lanewise.registry import request_to_json as request_to_json
     from lanewise.runtime.completion import Completion as Completion
     from lanewise.runtime.runtime import Runtime as Runtime
+    from lanewise.vision.boxes import BoxDecoder as BoxDecoder
     from lanewise.vision.conversions import cast as cast
     from lanewise.vision.conversions import dequantize as dequantize
     from lanewise.vision.conversions import quantize as quantize
     from lanewise.vision.counting import histogram as histogram
+    from lanewise.vision.detections import Detections as Detections
+    from lanewise.vision.preprocess import Preprocess as Preprocess
     from lanewise.vision.suppression import nms as nms
 
 __version__ = "0.1.0"
 
 # Each name loads its module on first use, so a program pays only for the operations that it calls.
 _HOMES = {
+    "BoxDecoder": "vision.boxes",
     "Completion": "runtime.completion",
+    "Detections": "vision.detections",
     "Executable": "contract.executable",
     "Geometry": "contract.geometry",
     "Runtime": "runtime.runtime",
+    "Preprocess": "vision.preprocess",
     "TensorSpec": "contract.spec",
     "cast": "vision.conversions",
     "dequantize": "vision.conversions",

@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
 # Each module has an `OPERATION`, and is imported when its name is first asked for.
 _BUILT_IN = {
+    "boxdecode": "lanewise.ops.boxdecode",
     "cast": "lanewise.ops.cast",
     "dequant": "lanewise.ops.dequant",
     "histogram": "lanewise.ops.histogram",
     "nms": "lanewise.ops.nms",
+    "preproc": "lanewise.ops.preproc",
     "quant": "lanewise.ops.quant",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from lanewise import lang
@@ -28,28 +29,41 @@ Block = lang.Record(
 )
 
 
-def _parts(keys: Any, boxes: Any, rotated: bool) -> list[tuple[Any, Any]]:
-    """Each array's element and bytes. The counts are numbers when planning, and traced in a kernel."""
+Arrays = Sequence[tuple[Any, Any]]
+"""Elements and lengths. The lengths are numbers when planning, and traced in a kernel."""
+
+
+def aligned_bytes(arrays: Arrays) -> Any:
+    """The room for arrays that each start on a cache line."""
+    return sum((length * element.size + 63) & -64 for element, length in arrays)
+
+
+def carve(memory: Pointer, arrays: Arrays) -> tuple[list[Pointer], Pointer]:
+    """Where each array starts, and the memory after them."""
+    starts = []
+    for element, length in arrays:
+        starts.append(memory.cast(element).within(0, length * element.size))
+        memory = memory.offset(aligned_bytes([(element, length)]))
+    return starts, memory
+
+
+def _arrays(keys: Any, boxes: Any, rotated: bool) -> Arrays:
     # A fifteenth is the sum of all the levels, and each of up to six rounds up.
     blocks = boxes // (WIDTH - 1) + 8
-    shapes = boxes * (_SHAPE_FIELDS * rotated)
-    lengths = [(u64, keys), (u64, keys), (u64, boxes), (_Candidate, boxes), (f32, shapes), (u32, boxes), (u32, blocks)]
-    return [(element, (length * element.size + 63) & -64) for element, length in [*lengths, (Block, blocks)]]
+    by_box = [(u64, boxes), (_Candidate, boxes), (f32, boxes * (_SHAPE_FIELDS * rotated)), (u32, boxes)]
+    return [(u64, keys), (u64, keys), *by_box, (u32, blocks), (Block, blocks)]
 
 
 def workspace_bytes(keys: int, boxes: int, *, rotated: bool) -> int:
     """For sorting up to `keys` scores and suppressing among up to `boxes <= keys` of them."""
-    return sum(size for _, size in _parts(keys, boxes, rotated))
+    return int(aligned_bytes(_arrays(keys, boxes, rotated)))
 
 
 class Workspace:
     """The arrays in `workspace_bytes` of scratch. A box's rank is its place by score; its slot, its place in a leaf."""
 
     def __init__(self, memory: Pointer, keys: Value, boxes: Value, *, rotated: bool) -> None:
-        arrays = []
-        for element, size in _parts(keys, boxes, rotated):
-            arrays.append(memory.cast(element).within(0, size))
-            memory = memory.offset(size)
+        arrays, _ = carve(memory, _arrays(keys, boxes, rotated))
         self.keys, self.spare, self.order, self.candidates, self._shapes, self.kept, self.queue, self.blocks = arrays
         self.rotated = rotated
 

@@ -1,0 +1,47 @@
+"""BoxDecode: a detector's output tensors to boxes, keypoints and masks in the frame. See docs/ops/boxdecode.md."""
+
+from lanewise.authoring import Executable, InvalidRequest, Operation
+from lanewise.ops.boxdecode import cpu, plan, priors
+from lanewise.ops.boxdecode.catalog import PROFILES
+from lanewise.ops.boxdecode.profile import Output, Profile
+from lanewise.ops.boxdecode.request import Params, Request
+
+OPERATION = Operation(
+    request=Request,
+    params=Params,
+    admit=plan.admit,
+    output_specs=plan.output_specs,
+    cpu=cpu.program,
+    variants={"with_image_size": plan.with_image_size},
+)
+
+check_inference = OPERATION.check_inference
+output_specs = OPERATION.output_specs
+create_context = OPERATION.create_context
+execute = OPERATION.execute
+make_executable = OPERATION.make_executable
+
+
+def with_image_size(executable: Executable, *, width: int, height: int) -> Executable:
+    """The same decoder for frames of another size. It shares its parent's code, tables and scratch recipe."""
+    if not isinstance(executable, Executable) or not isinstance(executable.request, Request):
+        message = f"expected this operation's Executable, got {type(executable).__name__}"
+        raise InvalidRequest(message, operation=OPERATION.name, field="executable")
+    return executable.variant("with_image_size", width=width, height=height)
+
+
+__all__ = [
+    "OPERATION",
+    "PROFILES",
+    "Output",
+    "Params",
+    "Profile",
+    "Request",
+    "check_inference",
+    "create_context",
+    "execute",
+    "make_executable",
+    "output_specs",
+    "priors",
+    "with_image_size",
+]

@@ -1,0 +1,166 @@
+"""The built-in profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from lanewise.ops.boxdecode.profile import Output, Part, Profile
+
+_STRIDES = (8, 16, 32)
+_PYRAMID = (8, 16, 32, 64, 128)
+_PROTOTYPES = Output(name="output1", parts=("prototypes",), layout="nchw")
+
+
+def _rows(name: str, *parts: Part) -> Output:
+    return Output(name=name, parts=parts)
+
+
+def _planes(name: str, *parts: Part, **options: Any) -> Output:
+    return Output(name=name, parts=parts, layout="nchw", **options)
+
+
+def _level_rows(name: str, *parts: Part, optional: bool = False) -> Output:
+    return Output(name=name, parts=parts, per_level=True, optional=optional)
+
+
+def _level_maps(name: str, *parts: Part, optional: bool = False) -> Output:
+    return _planes(name, *parts, per_level=True, optional=optional)
+
+
+def _pyramid_anchors(stride: int) -> tuple[tuple[float, float], ...]:
+    """Three sizes to the octave from four strides up, each square, wide and tall."""
+    sides = [4 * stride * 2 ** (step / 3) for step in range(3)]
+    return tuple((side * aspect**0.5, side / aspect**0.5) for side in sides for aspect in (1, 2, 0.5))
+
+
+_RAW_YOLO = (_level_maps("box", "box"), _level_maps("cls", "classes"), _level_maps("sum", optional=True))
+_RAW_MASKS = (_level_maps("mask", "coefficients"), _PROTOTYPES)
+_QUERIES = (_rows("logits", "classes"), _rows("pred_boxes", "box"))
+
+_ALL = (
+    Profile(
+        name="yolov8",
+        outputs=(_planes("output0", "box", "classes", "keypoints", "angle", "coefficients"), _PROTOTYPES),
+        box="cxcywh",
+        keypoint_score="probability",
+    ),
+    Profile(
+        name="yolov5",
+        outputs=(_rows("output0", "box", "objectness", "classes", "coefficients"), _PROTOTYPES),
+        box="cxcywh",
+    ),
+    Profile(
+        name="end_to_end",
+        outputs=(_rows("output0", "box", "score", "label", "keypoints", "coefficients"), _PROTOTYPES),
+        box="xyxy",
+        keypoint_score="probability",
+        selection="best",
+    ),
+    Profile(
+        name="yolo_dfl",
+        outputs=(*_RAW_YOLO, _level_maps("kps", "keypoints"), *_RAW_MASKS),
+        strides=_STRIDES,
+        activation="sigmoid",
+        box="distances",
+        bins=16,
+        cell_center=0.5,
+        keypoint_gain=2.0,
+        keypoint_score="logit",
+    ),
+    Profile(
+        name="yolo_ltrb",
+        outputs=(*_RAW_YOLO, *_RAW_MASKS),
+        strides=_STRIDES,
+        activation="sigmoid",
+        box="distances",
+        cell_center=0.5,
+    ),
+    Profile(
+        name="yolov5_raw",
+        outputs=(_level_maps("output", "box", "objectness", "classes"),),
+        strides=_STRIDES,
+        anchors=((10, 13, 16, 30, 33, 23), (30, 61, 62, 45, 59, 119), (116, 90, 156, 198, 373, 326)),
+        anchor_major=True,
+        activation="sigmoid",
+        box="cell_sigmoid",
+    ),
+    Profile(name="yolox", outputs=(_rows("output", "box", "objectness", "classes"),), strides=_STRIDES, box="cell_exp"),
+    Profile(
+        name="yunet",
+        outputs=(
+            _level_rows("cls", "classes"),
+            _level_rows("obj", "objectness"),
+            _level_rows("bbox", "box"),
+            _level_rows("kps", "landmarks"),
+        ),
+        order="by_output",
+        strides=_STRIDES,
+        combine="geometric_mean",
+        box="cell_exp",
+        keypoints=5,
+    ),
+    Profile(
+        name="scrfd",
+        outputs=(
+            _level_rows("score", "classes"),
+            _level_rows("bbox", "box"),
+            _level_rows("kps", "landmarks", optional=True),
+        ),
+        order="by_output",
+        strides=_STRIDES,
+        rows_per_cell=2,
+        box="distances",
+        keypoints=5,
+    ),
+    Profile(
+        name="ssd",
+        outputs=(_rows("scores", "classes"), _rows("boxes", "box")),
+        activation="softmax",
+        background="first",
+        box="prior",
+        variances=(0.1, 0.2),
+        normalized=True,
+    ),
+    Profile(
+        name="efficientdet",
+        outputs=(_level_maps("box", "box"), _level_maps("cls", "classes")),
+        strides=_PYRAMID,
+        fit_strides=True,
+        anchors=tuple(map(_pyramid_anchors, _PYRAMID)),
+        activation="sigmoid",
+        box="prior",
+        cell_center=0.5,
+        y_first=True,
+    ),
+    Profile(
+        name="detr",
+        outputs=_QUERIES,
+        activation="softmax",
+        background="last",
+        box="cxcywh",
+        normalized=True,
+        selection="best",
+    ),
+    Profile(
+        name="rtdetr",
+        outputs=_QUERIES,
+        activation="sigmoid",
+        box="cxcywh",
+        normalized=True,
+        selection="best",
+        multi_label=True,
+    ),
+    Profile(
+        name="centernet",
+        outputs=(_planes("heat", "classes"), _planes("size", "box"), _planes("offset", "offset")),
+        strides=(4,),
+        activation="sigmoid",
+        box="cell_size",
+        selection="peaks",
+        multi_label=True,
+    ),
+)
+
+PROFILES: Mapping[str, Profile] = MappingProxyType({profile.name: profile for profile in _ALL})

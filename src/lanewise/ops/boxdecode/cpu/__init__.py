@@ -1,0 +1,36 @@
+"""BoxDecode's CPU kernel: scan, score, select, map to the frame."""
+
+from __future__ import annotations
+
+from lanewise import lang
+from lanewise.authoring import Call, Plan, Program
+from lanewise.ops.boxdecode.cpu.candidates import gather_candidates
+from lanewise.ops.boxdecode.cpu.results import Results
+from lanewise.ops.boxdecode.cpu.rows import Image
+from lanewise.ops.boxdecode.plan import Facts, placement_of
+from lanewise.ops.boxdecode.scratch import Scratch
+from lanewise.ops.boxdecode.tables import Constants, Form
+from lanewise.ops.nms.suppression import suppress
+
+
+def program(plan: Plan[Facts]) -> Program:
+    form, tables, constants = plan.facts
+    return Program(kernel, (form,), Constants.pack(**constants, placement=placement_of(plan.request.params)), tables)
+
+
+def kernel(call: Call, form: Form) -> None:
+    with call.bands(call.output(0, lang.f32).shape[0], grain=1) as band:
+        with lang.loop(band.start, band.stop) as number:
+            image = Image(call, form, number)
+            _decode(image, Scratch(band.scratch, form, image.constants))
+
+
+def _decode(image: Image, scratch: Scratch) -> None:
+    survivors = gather_candidates(image, scratch)
+    results, suppresses = Results(image, scratch), image.form.selection == "nms"
+    if suppresses:
+        survivors = suppress(scratch.space, survivors, image.constants.iou, results.capacity)
+    count = lang.minimum(survivors, results.capacity)
+    with lang.loop(count) as k:
+        results.write(k, scratch.space.kept[k].to(lang.i64) if suppresses else k)
+    results.finish(count, (scratch.tally.truncated != 0) | (survivors > count))

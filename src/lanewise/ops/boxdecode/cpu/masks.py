@@ -1,0 +1,111 @@
+"""Draws a detection's mask in frame pixels, touching only the prototype cells under its box."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanewise import lang
+from lanewise.lang import Pointer, Value, f32, i32, i64, u8
+from lanewise.ops.boxdecode import equations
+from lanewise.ops.boxdecode.cpu.rows import Image, Row
+from lanewise.ops.boxdecode.equations import Placement
+from lanewise.ops.boxdecode.scratch import Scratch
+
+# Frame columns that are drawn together, top to bottom. Their taps and two lines of logits stay on the stack.
+_STRIP = 1024
+_PIXEL_LANES = 32
+_CELL_LANES = 16
+
+
+class _Axis(NamedTuple):
+    """A mask's pixels along one axis of the frame."""
+
+    first: Value
+    length: Value
+    placement: Placement
+    canvas: Value
+    cells: Value
+
+    def taps(self, pixel: Value) -> tuple[Value, Value, Value]:
+        """The two cells between which a pixel of the window lies, and the second one's share."""
+        position = equations.mask_position(
+            (pixel.to(i32) + self.first.to(i32)).to(f32), self.placement, self.canvas, self.cells.to(f32)
+        )
+        before = position.to(i32)
+        return before, lang.minimum(before + 1, self.cells.to(i32) - 1), position - before.to(f32)
+
+    def span(self) -> tuple[Value, Value]:
+        """The first cell that the window reads, and one past the last."""
+        return self.taps(i64(0))[0].to(i64), self.taps(self.length - 1)[1].to(i64) + 1
+
+
+def window_of(low: Value, high: Value, placement: Placement) -> Value:
+    """x1, y1, x2, y2 of the pixels whose centres are in a box, within the source and at no negative position."""
+    start, stop = (lang.maximum(lang.ceil(placement.clipped(edge) - 0.5).to(i32), 0) for edge in (low, high))
+    return lang.concat(start, lang.maximum(start, stop))
+
+
+def draw(row: Row, scratch: Scratch, placement: Placement, window: Value, pixels: Pointer) -> None:
+    """`window` is not empty."""
+    constants = row.constants
+    across, down = (
+        _Axis(
+            window[axis].to(i64),
+            (window[axis + 2] - window[axis]).to(i64),
+            Placement(*[pair[axis] for pair in placement]),
+            constants.canvas[axis],
+            constants.prototype_shape[2 - axis],
+        )
+        for axis in range(2)
+    )
+    with lang.loop(constants.prototype_shape[0]) as k:
+        scratch.coefficients[k] = row.read("coefficients", k)
+    _weigh_prototypes(row.image, scratch, across, down)
+    with lang.loop(0, across.length, _STRIP) as left:
+        _draw_strip(scratch.logits, across, down, left, pixels + left)
+
+
+def _weigh_prototypes(image: Image, scratch: Scratch, across: _Axis, down: _Axis) -> None:
+    field, (left, right) = image.constants.prototypes, across.span()
+    start, channel, scale, zero_point = image.start(field, "prototypes"), field.channel, field.scale, field.zero_point
+    with lang.loop(*down.span()) as y:
+        with lang.loop(left, right, _CELL_LANES) as wanted:
+            # Stepping back from the end of a line keeps the loads whole.
+            x = lang.maximum(lang.minimum(wanted, across.cells - _CELL_LANES), 0)
+            place, total = start.offset(y * field.line + x * field.cell), lang.var(f32.x(_CELL_LANES))
+            offsets = lang.minimum(lang.iota(i64.x(_CELL_LANES)), across.cells - 1) * field.cell
+            with lang.loop(image.constants.prototype_shape[0]) as k:
+                plane = place.offset(k * channel)
+                if image.form.prototype_planes:
+                    codes = plane.load(_CELL_LANES, count=across.cells)
+                else:
+                    codes = lang.gather(plane, offsets)
+                total.value += equations.dequantized(codes, scale, zero_point) * scratch.coefficients[k]
+            (scratch.logits + y * across.cells + x).store(total.value)
+
+
+def _draw_strip(logits: Pointer, across: _Axis, down: _Axis, left: Value, pixels: Pointer) -> None:
+    width, lanes = lang.minimum(across.length - left, _STRIP), lang.native_lanes(f32)
+    before, after, share = (lang.local(element, _STRIP, align=64) for element in (i32, i32, f32))
+    # An even line of cells is kept in the first half and an odd one in the second, so moving down replaces only one.
+    lines, held = lang.local(f32, 2 * _STRIP, align=64), lang.local(i32, 2)
+    held[0] = held[1] = -1
+    padded = (width + (_PIXEL_LANES - 1)) & -_PIXEL_LANES
+    with lang.loop(0, padded, lanes) as x:
+        pixel = lang.minimum(lang.iota(i32.x(lanes)) + x.to(i32), width.to(i32) - 1) + left.to(i32)
+        for place, values in zip((before, after, share), across.taps(pixel), strict=True):
+            (place + x).store(values)
+    with lang.loop(down.length) as y:
+        above, below, lower_share = down.taps(y)
+        with lang.loop(above, below + 1) as line:
+            lang.next_iteration(held[line & 1] == line)
+            held[line & 1] = line
+            cells = logits + line.to(i64) * across.cells
+            with lang.loop(0, padded, lanes) as x:
+                first, second = (lang.gather(cells, (tap + x).load(lanes) * f32.size) for tap in (before, after))
+                (lines + (line & 1) * _STRIP + x).store(equations.blended(first, second, (share + x).load(lanes)))
+        top, bottom = lines + (above & 1) * _STRIP, lines + (below & 1) * _STRIP
+        with lang.loop(0, width, _PIXEL_LANES) as wanted:
+            x = lang.maximum(lang.minimum(wanted, width - _PIXEL_LANES), 0)
+            value = equations.blended((top + x).load(_PIXEL_LANES), (bottom + x).load(_PIXEL_LANES), lower_share)
+            (pixels + y * across.length + x).store((value > 0.0).to(u8), count=width)

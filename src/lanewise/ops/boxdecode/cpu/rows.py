@@ -1,0 +1,138 @@
+"""Reads one row of an image's heads, wherever its parts lie, and decodes it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise import lang
+from lanewise.authoring import Call
+from lanewise.lang import Pointer, Value, f32, i64, u32
+from lanewise.ops.boxdecode import equations
+from lanewise.ops.boxdecode.profile import MAX_BINS, Part
+from lanewise.ops.boxdecode.tables import LEVELS, PRIORS, ROW_PARTS, Constants, Form, LevelRecord
+from lanewise.ops.nms.rotated import Rotated, rotated_box
+
+CLASS_LANES = 8
+"""Fixed, because it decides the order of a softmax's sum."""
+
+
+class Image:
+    """One image of the batch."""
+
+    def __init__(self, call: Call, form: Form, number: Value) -> None:
+        self.call, self.form, self.number = call, form, number
+        self.constants = call.constants(Constants)
+
+    def start(self, place: Any, part: Part) -> Pointer:
+        """The address that a record with a `port` and an `offset` stands for."""
+        return self.call.input(place.port, self.form.element(part)).at(self.number).offset(place.offset)
+
+
+def _divide(number: Value, divisor: Value) -> tuple[Value, Value]:
+    quotient = (number.to(u32) // divisor.to(u32)).to(i64)
+    return quotient, number - quotient * divisor
+
+
+class Row:
+    def __init__(self, image: Image, number: Value) -> None:
+        self.image, self.form, self.constants, self.number = image, image.form, image.constants, number
+        levels = image.call.table(LEVELS, LevelRecord)
+        if not self.form.has_cells:
+            self.level, self.x, self.y, self.anchor = levels[0], number, i64(0), i64(0)
+            return
+        passed = lang.var(i64, 0)
+        with lang.loop(1, self.constants.levels) as k:
+            passed.value += (number >= levels[k].first_row).to(i64)
+        self.level = level = levels[passed.value]
+        if self.form.anchor_major:
+            self.anchor, cell = _divide(number - level.first_row, level.columns * level.lines)
+        else:
+            cell, self.anchor = _divide(number - level.first_row, level.anchors)
+        self.y, self.x = _divide(cell, level.columns)
+
+    def _place(self, part: Part) -> tuple[Any, Pointer]:
+        field = self.level.fields[ROW_PARTS.index(part)]
+        offset = self.y * field.line + self.x * field.cell + self.anchor * field.anchor
+        return field, self.image.start(field, part).offset(offset)
+
+    def read(self, part: Part, *channels: Value | int) -> Value:
+        """One channel's number, or a vector of several."""
+        field, first = self._place(part)
+        codes = [first.offset(field.channel * channel)[0] for channel in channels]
+        code = codes[0] if len(codes) == 1 else codes[0].type.x(len(codes))(codes)
+        return equations.dequantized(code, field.scale, field.zero_point)
+
+    def classes(self, first: Value, stop: Value) -> tuple[Value, Value]:
+        """`CLASS_LANES` class numbers, and which of them come before `stop`."""
+        field, place = self._place("classes")
+        codes = lang.var(place.type.pointee.x(CLASS_LANES))
+        with lang.when((field.channel == place.type.pointee.size) & (first + CLASS_LANES <= stop)):
+            codes.value = (place + first).load(CLASS_LANES)
+        with lang.otherwise():
+            channels = [lang.minimum(first + lane, stop - 1) for lane in range(CLASS_LANES)]
+            codes.value = codes.type([place.offset(channel * field.channel)[0] for channel in channels])
+        is_class = lang.iota(lang.i32.x(CLASS_LANES)) < (stop - first).to(lang.i32)
+        return equations.dequantized(codes.value, field.scale, field.zero_point), is_class
+
+    def is_peak(self, channel: Value) -> Value:
+        """Whether no neighbouring cell has a higher number in this class."""
+        field, place = self._place("classes")
+        place = place.offset(channel * field.channel)
+        own, is_lower = place[0].to(f32), lang.var(lang.boolean, False)
+        with lang.loop(-(self.y > 0).to(i64), 1 + (self.y + 1 < self.level.lines).to(i64)) as down:
+            with lang.loop(-(self.x > 0).to(i64), 1 + (self.x + 1 < self.level.columns).to(i64)) as across:
+                is_lower.value |= place.offset(down * field.line + across * field.cell)[0].to(f32) > own
+        verdict: Value = ~is_lower.value
+        return verdict
+
+    def _reference(self) -> equations.Reference:
+        constants, priors = self.constants, self.image.call.table(PRIORS, f32)
+        cell, stride = f32.x(2)([self.x.to(f32), self.y.to(f32)]), self.level.stride.load(2)
+        centre, size = (cell + constants.cell_center) * stride, stride
+        if self.form.has_anchors:
+            size = (priors + (self.level.first_anchor + self.anchor) * 2).load(2)
+        elif self.form.box == "prior":
+            centre, size = lang.split((priors + self.number * 4).load(4), 2)
+        return equations.Reference(cell, stride, centre, size, (constants.variances[0], constants.variances[1]))
+
+    def _pair(self, numbers: Value) -> Value:
+        return numbers[::-1] if self.form.y_first else numbers
+
+    def _box_pairs(self) -> list[Value]:
+        if self.form.box == "cell_size":
+            pairs = [self.read("offset", 0, 1), self.read("box", 0, 1)]
+        else:
+            pairs = lang.split(self._expected_distances() if self.form.has_bins else self.read("box", 0, 1, 2, 3), 2)
+        return [self._pair(pair) for pair in pairs]
+
+    def _expected_distances(self) -> Value:
+        """The mean bin under each side's softmax. A lane is a side."""
+        bins, logits = self.constants.bins, lang.local(f32.x(4), MAX_BINS)
+        peak, total, moment = lang.var(f32.x(4), -float("inf")), lang.var(f32.x(4)), lang.var(f32.x(4))
+        with lang.loop(bins) as k:
+            logits[k] = self.read("box", *[k + bins * side for side in range(4)])
+            peak.value = lang.maximum(peak.value, logits[k])
+        with lang.loop(bins) as k:
+            weight = lang.exp(logits[k] - peak.value)
+            total.value += weight
+            moment.value += weight * k.to(f32)
+        mean: Value = moment.value / total.value
+        return mean
+
+    def corners(self) -> Value:
+        """x1, y1, x2 and y2 on the canvas."""
+        first, second = self._box_pairs()
+        unit = self.constants.unit.load(2)
+        return lang.concat(*[edge * unit for edge in equations.edges(self.form.box, first, second, self._reference())])
+
+    def rotated(self) -> tuple[Rotated, Value]:
+        """The rotated box on the canvas, and whether its numbers are finite."""
+        numbers = lang.concat(*[pair * self.constants.unit.load(2) for pair in self._box_pairs()])
+        x, y, width, height = numbers
+        angle = self.read("angle", 0)
+        return rotated_box(x, y, width, height, angle), lang.all_true(lang.is_finite(numbers)) & lang.is_finite(angle)
+
+    def keypoint(self, first_channel: Value) -> Value:
+        numbers = self._pair(self.read("keypoints", first_channel, first_channel + 1)) * self.constants.keypoint_gain
+        point: Value = equations.keypoint(self.form.box, numbers, self._reference()) * self.constants.unit.load(2)
+        return point

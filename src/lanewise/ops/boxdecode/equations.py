@@ -1,0 +1,116 @@
+"""BoxDecode's mathematics in float32. A coordinate is one axis's scalar, or a vector that holds several axes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanewise import lang
+from lanewise.lang import Value, f32, f64
+from lanewise.ops.boxdecode.profile import BoxRule
+from lanewise.ops.nms.rotated import Rotated
+
+_ARCTANGENT = [(-1) ** k / (2 * k + 1) for k in range(5)]
+
+
+def dequantized(code: Value, scale: Value, zero_point: Value) -> Value:
+    return (code.to(f32) - zero_point) * scale if code.type.is_integer else code.to(f32)
+
+
+def combined(objectness: Value, probability: Value, *, geometric_mean: bool) -> Value:
+    if geometric_mean:
+        return lang.sqrt(lang.clamp(probability, 0.0, 1.0) * lang.clamp(objectness, 0.0, 1.0))
+    return probability * objectness
+
+
+class Reference(NamedTuple):
+    """What a row's numbers are relative to. A rule reads only some of these."""
+
+    cell: Value
+    stride: Value
+    centre: Value
+    size: Value
+    """The anchor's or the prior's."""
+    variances: tuple[Value, Value]
+
+
+def edges(rule: BoxRule, first: Value, second: Value, of: Reference) -> tuple[Value, Value]:
+    """The low and the high edge, from the first and the second pair of a row's box numbers."""
+    if rule == "xyxy":
+        return first, second
+    if rule == "distances":
+        return of.centre - first * of.stride, of.centre + second * of.stride
+    if rule == "cell_exp":
+        centre, size = (first + of.cell) * of.stride, lang.exp(second) * of.stride
+    elif rule == "cell_size":
+        centre, size = (first + of.cell) * of.stride, second * of.stride
+    elif rule == "cell_sigmoid":
+        root = lang.sigmoid(second) * 2.0
+        centre, size = (lang.sigmoid(first) * 2.0 - 0.5 + of.cell) * of.stride, root * root * of.size
+    elif rule == "prior":
+        centre, size = keypoint(rule, first, of), lang.exp(second * of.variances[1]) * of.size
+    else:
+        centre, size = first, second
+    return centre - size * 0.5, centre + size * 0.5
+
+
+def keypoint(rule: BoxRule, number: Value, of: Reference) -> Value:
+    if rule == "prior":
+        return number * of.variances[0] * of.size + of.centre
+    return number if rule in ("xyxy", "cxcywh") else (number + of.cell) * of.stride
+
+
+class Placement(NamedTuple):
+    """The way back from the canvas to the frame, with the bits of `Geometry.points_to_frame`."""
+
+    corner: Value
+    ratio: Value
+    source_corner: Value
+    source_end: Value
+
+    @classmethod
+    def of(cls, source_corner: Value, source_size: Value, corner: Value, size: Value) -> Placement:
+        """From the int32 fields of a placement tensor."""
+        ratio = (source_size.to(f64) / lang.maximum(size, 1).to(f64)).to(f32)
+        end = source_corner.to(f64) + source_size.to(f64)
+        return cls(corner.to(f32), ratio, source_corner.to(f32), end.to(f32))
+
+    def to_frame(self, point: Value) -> Value:
+        return (point - self.corner) * self.ratio + self.source_corner
+
+    def to_canvas(self, point: Value) -> Value:
+        return (point - self.source_corner) / self.ratio + self.corner
+
+    def clipped(self, point: Value) -> Value:
+        return lang.clamp(point, self.source_corner, self.source_end)
+
+
+def stretched(box: Rotated, angle: Value, ratio_x: Value, ratio_y: Value) -> tuple[Value, Value, Value]:
+    """The width, height and angle of a rotated box whose two axes are scaled as vectors."""
+
+    def length(x: Value, y: Value) -> Value:
+        x, y = x * ratio_x, y * ratio_y
+        return lang.select(ratio_x == ratio_y, ratio_x, lang.sqrt(x * x + y * y))
+
+    along = ratio_x * box.cos * box.cos + ratio_y * box.sin * box.sin
+    turn = lang.select(along > 0.0, _arctangent((ratio_y - ratio_x) * box.sin * box.cos / along), 0.0)
+    return (
+        box.half_width * 2.0 * length(box.cos, box.sin),
+        box.half_height * 2.0 * length(box.sin, box.cos),
+        angle + turn,
+    )
+
+
+def _arctangent(tangent: Value) -> Value:
+    for _ in range(3):
+        tangent = tangent / (1.0 + lang.sqrt(1.0 + tangent * tangent))
+    return lang.polynomial(tangent * tangent, _ARCTANGENT) * tangent * 8.0
+
+
+def mask_position(pixel: Value, placement: Placement, canvas: Value, cells: Value) -> Value:
+    """Where a frame pixel's centre falls among the centres of `cells` prototype cells. NaN gives 0."""
+    position = placement.to_canvas(pixel + 0.5) * (cells / canvas) - 0.5
+    return lang.minimum(lang.select(position > 0.0, position, 0.0), cells - 1.0)
+
+
+def blended(first: Value, second: Value, share: Value) -> Value:
+    return first + (second - first) * share

@@ -1,0 +1,195 @@
+"""BoxDecode's admission."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise.authoring import PLACEMENT_FIELDS, InvalidRequest, Plan, TensorSpec, require_count, require_spec
+from lanewise.ops.boxdecode import priors
+from lanewise.ops.boxdecode.heads import Heads, Level
+from lanewise.ops.boxdecode.request import Params, Request
+from lanewise.ops.boxdecode.runs import plan_scan
+from lanewise.ops.boxdecode.scratch import scratch_bytes
+from lanewise.ops.boxdecode.tables import ROW_PARTS, Access, FieldRecord, Form, LevelRecord, RunRecord, frozen_table
+
+SUMMARY_FIELDS = ("count", "truncated", "dropped", "masks_missing")
+# Keys beyond the cap, so that a small cap does not mean sorting after every few candidates.
+_SPARE_KEYS = 1024
+
+
+class Facts(NamedTuple):
+    form: Form
+    tables: tuple[NDArray[np.uint8], ...]
+    constants: dict[str, Any]
+    """All of `tables.Constants` but the placement."""
+
+
+def output_specs(inputs: Sequence[TensorSpec], params: Params) -> list[TensorSpec]:
+    return list(_outputs(_fit(inputs, params)).values())
+
+
+def admit(request: Request) -> Plan[Facts]:
+    heads = _fit(request.inputs, request.params)
+    outputs = _outputs(heads)
+    require_count("outputs", request.outputs, list(outputs))
+    for (name, wanted), spec in zip(outputs.items(), request.outputs, strict=True):
+        require_spec(name, spec, wanted)
+    access, runs = plan_scan(heads)
+    form, allowed = _form(heads, access), _allowed(heads)
+    levels, anchors = _levels(heads)
+    constants = _constants(heads) | {"runs": len(runs) // RunRecord.size, "last_allowed": len(allowed) - 1}
+    content = (levels, runs, allowed, anchors if request.params.priors is None else _priors(heads))
+    scratch = scratch_bytes(form, constants["key_capacity"], constants["max_candidates"], heads.prototype_shape)
+    names = [head.name for head in heads.expected] + ["placement"] * form.has_placement
+    facts = Facts(form, tuple(map(frozen_table, content)), constants)
+    return Plan(request, inputs=names, outputs=list(outputs), facts=facts, worker_bytes=scratch)
+
+
+def with_image_size(plan: Plan[Facts], *, width: int, height: int) -> Plan[Facts]:
+    request, names, split = plan.request, [port.name for port in plan.ports], len(plan.request.inputs)
+    resized = Request(request.inputs, request.outputs, request.params.replace(image_width=width, image_height=height))
+    scratch = plan.recipe.worker_bytes
+    return Plan(resized, inputs=names[:split], outputs=names[split:], facts=plan.facts, worker_bytes=scratch)
+
+
+def placement_of(params: Params) -> tuple[int, ...]:
+    """The row of a placement tensor that the parameters stand for."""
+    canvas = (params.width, params.height)
+    image = (params.image_width or params.width, params.image_height or params.height)
+    scaled: Sequence[int] = canvas if params.fit == "stretch" else image
+    if params.fit == "letterbox":
+        ratio = min(canvas[0] / image[0], canvas[1] / image[1])
+        rounded: Any = {"nearest": round, "floor": math.floor, "ceil": math.ceil}[params.size_rounding]
+        scaled = [min(max(rounded(side * ratio), 1), most) for side, most in zip(image, canvas, strict=True)]
+    corner = [
+        (whole - part) // 2 if params.align == "center" else 0 for whole, part in zip(canvas, scaled, strict=True)
+    ]
+    return (0, 0, *image, *corner, *scaled)
+
+
+def _fit(inputs: Sequence[TensorSpec], params: Params) -> Heads:
+    heads = Heads(inputs[:-1] if params.placement else inputs, params)
+    if params.placement:
+        require_spec("placement", inputs[-1], TensorSpec((heads.batch, len(PLACEMENT_FIELDS)), "int32"))
+    return heads
+
+
+def _form(heads: Heads, access: Access) -> Form:
+    profile = heads.profile
+    return Form(
+        dtypes=tuple(sorted(heads.dtypes.items())),
+        access=access,
+        has_cells=bool(profile.strides),
+        anchor_major=profile.anchor_major,
+        activation=profile.activation,
+        geometric_mean=profile.combine == "geometric_mean",
+        has_background=profile.activation == "softmax" and profile.background != "none",
+        box=profile.box,
+        has_bins=profile.bins > 1,
+        has_anchors=bool(profile.anchors),
+        y_first=profile.y_first,
+        keypoint_score=profile.keypoint_score,
+        selection=profile.selection,
+        multi_label=profile.multi_label or heads.params.multi_label,
+        prototype_planes=heads.prototypes.cell == TensorSpec((), heads.dtypes.get("prototypes", "int8")).itemsize,
+        has_placement=heads.params.placement,
+    )
+
+
+def _candidates(heads: Heads) -> tuple[int, int]:
+    """How many there can be, and how many of them go on to the selection."""
+    params, profile = heads.params, heads.profile
+    possible = heads.rows * (heads.classes if profile.multi_label or params.multi_label else 1)
+    cap = params.max_candidates if profile.selection == "nms" else min(params.max_candidates, params.max_detections)
+    return possible, min(possible, cap)
+
+
+def _outputs(heads: Heads) -> dict[str, TensorSpec]:
+    capacity, points = min(heads.params.max_detections, _candidates(heads)[1]), heads.profile.keypoints
+    shapes = {
+        "xyxy": ((capacity, 4), "float32"),
+        "score": ((capacity,), "float32"),
+        "class_id": ((capacity,), "int32"),
+        "index": ((capacity,), "int32"),
+        "summary": ((len(SUMMARY_FIELDS),), "int32"),
+        "keypoints": ((capacity, points, 2), "float32"),
+        "keypoint_score": ((capacity, points), "float32"),
+        "rotated": ((capacity, 5), "float32"),
+        "mask_window": ((capacity, 4), "int32"),
+        "mask_pixels": ((heads.params.mask_pixels,), "bool"),
+    }
+    return {name: TensorSpec((heads.batch, *shapes[name][0]), shapes[name][1]) for name in _form(heads, "far").outputs}
+
+
+def _constants(heads: Heads) -> dict[str, Any]:
+    params, profile = heads.params, heads.profile
+    possible, cap = _candidates(heads)
+    return {
+        "levels": len(heads.levels),
+        "classes": heads.classes,
+        "class_bits": heads.class_bits,
+        "background": -1 if profile.background == "first" else heads.classes,
+        "key_capacity": min(possible, 2 * cap + _SPARE_KEYS),
+        "max_candidates": cap,
+        "bins": profile.bins,
+        "keypoints": profile.keypoints,
+        "score": params.score,
+        "iou": params.iou,
+        "per_class": not params.class_agnostic,
+        "clip": params.clip,
+        "cell_center": profile.cell_center,
+        "keypoint_gain": profile.keypoint_gain,
+        "variances": profile.variances,
+        "unit": (params.width, params.height) if profile.normalized else (1, 1),
+        "canvas": (params.width, params.height),
+        "placement_port": len(heads.expected),
+        "prototypes": FieldRecord.layout.pack(*heads.prototypes),
+        "prototype_shape": heads.prototype_shape,
+    }
+
+
+def _levels(heads: Heads) -> tuple[bytes, NDArray[np.float32]]:
+    """The packed `LevelRecord`s, and every anchor's width and height."""
+    packed: list[bytes] = []
+    sides: list[float] = []
+    for number, level in enumerate(heads.levels):
+        nominal = heads.profile.strides[number] if heads.profile.strides else 1
+        stride = _stride(heads, level, nominal)
+        fields = [FieldRecord.layout.pack(*level.fields[part]) if part in level.fields else b"" for part in ROW_PARTS]
+        grid = (level.first_row, level.columns, level.lines, level.anchors, len(sides) // 2)
+        packed.append(LevelRecord.layout.pack(*grid, *stride, *fields))
+        sides += [side * (stride[k % 2] / nominal) for k, side in enumerate(heads.profile.anchor_sides(number))]
+    return b"".join(packed), np.array(sides, np.float32)
+
+
+def _stride(heads: Heads, level: Level, nominal: int) -> tuple[float, float]:
+    if heads.profile.fit_strides and heads.profile.strides:
+        return heads.params.width / level.columns, heads.params.height / level.lines
+    return nominal, nominal
+
+
+def _priors(heads: Heads) -> NDArray[np.float32]:
+    given, params = heads.params.priors, heads.params
+    boxes = priors.named(given, params.width, params.height, heads.rows) if isinstance(given, str) else given
+    table = np.asarray(boxes, np.float32)
+    if len(table) != heads.rows:
+        raise InvalidRequest(f"priors has {len(table)} boxes, but the head has {heads.rows} rows", field="priors")
+    return table
+
+
+def _allowed(heads: Heads) -> NDArray[np.bool_]:
+    """A flag for each class. The last stands for all higher ones too."""
+    kept = heads.params.keep_classes
+    if kept is None:
+        return np.ones(1, np.bool_)
+    highest = max(kept, default=0)
+    if highest >= heads.classes and "label" not in heads.dtypes:
+        heads.params.refuse("keep_classes", f"must be below the head's class count, {heads.classes}")
+    flags = np.zeros(highest + 2, np.bool_)
+    flags[list(kept)] = True
+    return flags

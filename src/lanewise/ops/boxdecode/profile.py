@@ -1,0 +1,157 @@
+"""`Profile`: a detection head described as data."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal
+
+from lanewise import authoring
+
+Task = Literal["detect", "pose", "segment", "obb"]
+Layout = Literal["nchw", "nhwc"]
+Activation = Literal["none", "sigmoid", "softmax"]
+BoxRule = Literal["xyxy", "cxcywh", "distances", "cell_exp", "cell_size", "cell_sigmoid", "prior"]
+Part = Literal[
+    "box",
+    "classes",
+    "objectness",
+    "score",
+    "label",
+    "offset",
+    "landmarks",
+    "keypoints",
+    "angle",
+    "coefficients",
+    "prototypes",
+]
+Anchors = tuple[tuple[float | tuple[float, float], ...], ...]
+"""For each level, widths and heights in pixels: in pairs, or alternating in one list."""
+
+TASK_OF: dict[Part, Task] = {"keypoints": "pose", "angle": "obb", "coefficients": "segment", "prototypes": "segment"}
+"""The parts that a head has only for one task."""
+
+MAX_LEVELS, MAX_ANCHORS, MAX_BINS, MAX_KEYPOINTS, MAX_SIDE = 8, 64, 256, 4096, 32768
+
+
+class Output(authoring.Params, frozen=True, kw_only=True):
+    """One of a model's outputs, or with `per_level` one for each stride, named `name_8`, `name_16` and so on."""
+
+    operation: ClassVar[str] = "boxdecode"
+
+    name: str
+    parts: tuple[Part, ...]
+    """What its channels hold, in order. With none, the output is not read."""
+    layout: Layout = "nhwc"
+    """Whether the channels come before the rows (`nchw`) or after them (`nhwc`)."""
+    per_level: bool = False
+    optional: bool = False
+    """Whether some exports lack it. A model has all of its profile's optional outputs, or none."""
+
+    def check(self) -> None:
+        if "prototypes" in self.parts and (len(self.parts) > 1 or self.per_level):
+            self.refuse("parts", "must have 'prototypes' alone, in an output that is not per level")
+        if self.optional and not {*self.parts} <= {"landmarks", "objectness"}:
+            self.refuse("parts", "of an optional output can only be 'landmarks' and 'objectness'")
+
+
+class Profile(authoring.Params, frozen=True, kw_only=True):
+    """Where a head's numbers lie, a score rule, a box rule and a selection. docs/ops/boxdecode.md has the equations."""
+
+    operation: ClassVar[str] = "boxdecode"
+
+    name: str = "custom"
+    outputs: tuple[Output, ...]
+    order: Literal["by_level", "by_output"] = "by_level"
+    """Whether a list has all outputs of one level together, or all levels of one output."""
+
+    strides: tuple[int, ...] = ()
+    fit_strides: bool = False
+    """Whether strides and anchors shrink so that each level's cells cover the canvas exactly."""
+    anchors: Anchors = ()
+    rows_per_cell: int = 1
+    """For a head without `anchors`."""
+    anchor_major: bool = False
+    """Whether a level's rows go anchor by anchor instead of cell by cell."""
+
+    activation: Activation = "none"
+    combine: Literal["product", "geometric_mean"] = "product"
+    background: Literal["none", "first", "last"] = "none"
+
+    box: BoxRule
+    bins: int = 1
+    cell_center: float = 0.0
+    variances: tuple[float, float] = (1.0, 1.0)
+    y_first: bool = False
+    normalized: bool = False
+
+    keypoints: int = 17
+    keypoint_gain: float = 1.0
+    keypoint_score: Literal["absent", "probability", "logit"] = "absent"
+
+    selection: Literal["nms", "best", "peaks"] = "nms"
+    multi_label: bool = False
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for output in self.outputs for part in output.parts]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return ["detect", *dict.fromkeys(TASK_OF[part] for part in self.parts if part in TASK_OF)]
+
+    def anchor_sides(self, level: int) -> list[float]:
+        """Widths and heights in turn."""
+        entries = self.anchors[level] if self.anchors else ()
+        return [side for entry in entries for side in (entry if isinstance(entry, tuple) else [entry])]
+
+    def check(self) -> None:
+        self._check_numbers()
+        self._check_parts()
+        self._check_grid()
+
+    def _check_numbers(self) -> None:
+        for field, most in (("rows_per_cell", MAX_ANCHORS), ("bins", MAX_BINS), ("keypoints", MAX_KEYPOINTS)):
+            if not 1 <= getattr(self, field) <= most:
+                self.refuse(field, f"must be from 1 to {most}")
+        for field in ("cell_center", "keypoint_gain", "variances"):
+            value = getattr(self, field)
+            if not all(abs(number) <= MAX_SIDE for number in (value if field == "variances" else [value])):
+                self.refuse(field, f"must be within {MAX_SIDE} of 0")
+        if self.bins > 1 and self.box != "distances":
+            self.refuse("bins", "is for the box rule 'distances'")
+
+    def _check_parts(self) -> None:
+        parts = self.parts
+        rules = {
+            "must name each part once": len({*parts}) == len(parts),
+            "must have different names": len({output.name for output in self.outputs}) == len(self.outputs),
+            "must have a 'box'": "box" in parts,
+            "must have either 'classes' or 'score'": ("classes" in parts) != ("score" in parts),
+            "must have a 'score' to go with 'label'": "label" not in parts or "score" in parts,
+            "must have an 'offset' just if the box is 'cell_size'": ("offset" in parts) == (self.box == "cell_size"),
+            "must have both 'coefficients' and 'prototypes'": ("coefficients" in parts) == ("prototypes" in parts),
+            "can have an 'angle' only if the box is 'cxcywh'": "angle" not in parts or self.box == "cxcywh",
+            "cannot have both 'landmarks' and 'keypoints'": not {"landmarks", "keypoints"} <= {*parts},
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise authoring.InvalidRequest(f"outputs {rule}, got {parts}", operation="boxdecode", field="outputs")
+        if self.activation == "softmax" and ({"objectness", "score"} & {*parts} or self.selection == "peaks"):
+            self.refuse("activation", "cannot be softmax for a head with objectness, a single score or peaks")
+        if self.background != "none" and "score" in parts:
+            self.refuse("background", "needs the part 'classes'")
+
+    def _check_grid(self) -> None:
+        if len(self.strides) > MAX_LEVELS or not all(1 <= stride <= MAX_SIDE for stride in self.strides):
+            self.refuse("strides", f"must be up to {MAX_LEVELS} numbers from 1 to {MAX_SIDE}")
+        if len({*self.strides}) < len(self.strides):
+            self.refuse("strides", "must all differ")
+        per_level = any(output.per_level for output in self.outputs)
+        if not self.strides and (per_level or self.selection == "peaks" or self.box not in ("xyxy", "cxcywh", "prior")):
+            self.refuse("strides", "are needed for a head that has levels or cells")
+        if self.anchors and self.box not in ("cell_sigmoid", "prior"):
+            self.refuse("anchors", f"are not used by the box rule {self.box!r}")
+        if (self.anchors or self.box == "cell_sigmoid") and len(self.anchors) != len(self.strides):
+            self.refuse("anchors", f"must have one list for each of the strides {self.strides}")
+        for sides in map(self.anchor_sides, range(len(self.anchors))):
+            if len(sides) % 2 or not 2 <= len(sides) <= 2 * MAX_ANCHORS or not all(0 < s < 2**20 for s in sides):
+                self.refuse("anchors", f"must have 1 to {MAX_ANCHORS} widths and heights in pixels for each level")

@@ -1,0 +1,108 @@
+"""BoxDecode's parameters and request."""
+
+from __future__ import annotations
+
+import difflib
+from typing import ClassVar, Literal
+
+from lanewise import authoring
+from lanewise.ops.boxdecode.catalog import PROFILES
+from lanewise.ops.boxdecode.priors import PriorsName
+from lanewise.ops.boxdecode.profile import MAX_SIDE, Activation, Anchors, Layout, Profile, Task
+from lanewise.ops.nms.workspace import MAX_BOXES
+
+MAX_CLASSES = 1 << 20
+MAX_MASK_PIXELS = 1 << 33
+_OVERRIDES = ("activation", "strides", "anchors", "normalized", "keypoints")
+
+
+class Params(authoring.Params, frozen=True, kw_only=True):
+    """docs/ops/boxdecode.md explains each field. Where the profile has a value, `None` keeps it."""
+
+    operation: ClassVar[str] = "boxdecode"
+
+    profile: str | Profile
+    task: Task = "detect"
+    score: float = 0.25
+    iou: float = 0.45
+    max_detections: int = 300
+    max_candidates: int = 30000
+    class_agnostic: bool = False
+    multi_label: bool = False
+    keep_classes: tuple[int, ...] | None = None
+    clip: bool = True
+
+    head_layout: Layout | None = None
+    head_quant: tuple[tuple[float, int] | None, ...] | None = None
+    classes: int | None = None
+    """Stating the class count lets every output have unused channels at its end."""
+    activation: Activation | None = None
+    strides: tuple[int, ...] | None = None
+    anchors: Anchors | None = None
+    priors: PriorsName | tuple[tuple[float, float, float, float], ...] | None = None
+    normalized: bool | None = None
+    keypoints: int | None = None
+
+    width: int
+    height: int
+    placement: bool = False
+    """Whether the last input says where each image lay on the canvas. Otherwise the next five fields do."""
+    image_width: int | None = None
+    image_height: int | None = None
+    fit: Literal["stretch", "letterbox", "pad"] = "stretch"
+    align: Literal["center", "top_left"] = "center"
+    size_rounding: Literal["nearest", "floor", "ceil"] = "nearest"
+    mask_pixels: int = 1 << 22
+    """Room for the masks of one image."""
+
+    @property
+    def head(self) -> Profile:
+        """The profile with this request's changes."""
+        profile = PROFILES[self.profile] if isinstance(self.profile, str) else self.profile
+        changes = {field: value for field in _OVERRIDES if (value := getattr(self, field)) is not None}
+        return profile.replace(**changes) if changes else profile
+
+    def check(self) -> None:
+        if isinstance(self.profile, str) and self.profile not in PROFILES:
+            near = difflib.get_close_matches(self.profile, PROFILES, 1)
+            hint = f" (did you mean {near[0]!r}?)" if near else ""
+            self.refuse("profile", f"must be a Profile or one of {', '.join(PROFILES)}{hint}")
+        self._check_ranges()
+        self._check_against(self.head)
+
+    def _check_ranges(self) -> None:
+        ranges = {
+            **dict.fromkeys(("score", "iou"), (0, 1)),
+            **dict.fromkeys(("max_detections", "max_candidates"), (1, MAX_BOXES)),
+            **dict.fromkeys(("width", "height", "image_width", "image_height"), (1, MAX_SIDE)),
+            "classes": (1, MAX_CLASSES),
+            "mask_pixels": (0, MAX_MASK_PIXELS),
+        }
+        for field, (least, most) in ranges.items():
+            if (value := getattr(self, field)) is not None and not least <= value <= most:
+                self.refuse(field, f"must be from {least} to {most}")
+        if not all(0 <= kept < MAX_CLASSES for kept in self.keep_classes or ()):
+            self.refuse("keep_classes", f"must be class ids from 0 to {MAX_CLASSES - 1}")
+        if not all(2.0**-100 <= pair[0] <= 2.0**100 for pair in self.head_quant or () if pair):
+            self.refuse("head_quant", "must have scales that are finite and above 0 (2**-100 to 2**100)")
+        if isinstance(self.priors, tuple) and not all(abs(number) <= 2**20 for row in self.priors for number in row):
+            self.refuse("priors", "must be finite fractions of the canvas")
+        if self.placement and (self.image_width or self.image_height):
+            self.refuse("placement", "says each image's size, so it excludes image_width and image_height")
+
+    def _check_against(self, head: Profile) -> None:
+        if self.task not in head.tasks:
+            self.refuse("task", f"must be {' or '.join(map(repr, head.tasks))} for profile {head.name!r}")
+        needs_priors = head.box == "prior" and not head.anchors
+        if needs_priors and self.priors is None:
+            self.refuse(
+                "priors", f"are needed by {head.name!r}: 'ssd300', 'mobilenet', 'ultraface' or [rows, 4] numbers"
+            )
+        if self.priors is not None and not needs_priors:
+            self.refuse("priors", f"are not used by profile {head.name!r}")
+        if self.strides and isinstance(self.profile, str) and not PROFILES[self.profile].strides:
+            self.refuse("strides", f"are not used by profile {head.name!r}, whose rows have no cells")
+
+
+class Request(authoring.Request[Params]):
+    """Inputs: the model's outputs, then with `Params.placement` the placement. Outputs: see docs/ops/boxdecode.md."""

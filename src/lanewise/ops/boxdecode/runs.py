@@ -1,0 +1,96 @@
+"""Plans the scan: evenly spaced runs of rows, each with the least raw code that can give a candidate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from lanewise.ops.boxdecode.heads import Heads, Level
+from lanewise.ops.boxdecode.profile import Part
+from lanewise.ops.boxdecode.tables import RUN_ROWS, Access, Field, RunRecord
+
+ROW_VECTOR_BYTES = 32
+_CACHE_LINE = 64
+
+
+class _Run(NamedTuple):
+    port: int
+    offset: int
+    length: int
+    step: int
+    channel: int
+    first_row: int
+    row_step: int
+    least: int
+    flip: int
+
+
+def plan_scan(heads: Heads) -> tuple[Access, bytes]:
+    """How to read the gate, and the packed `RunRecord`s."""
+    gate: Part = "objectness" if "objectness" in heads.dtypes else "classes"
+    dtype = np.dtype(ml_dtypes.bfloat16 if heads.dtypes[gate] == "bfloat16" else heads.dtypes[gate])
+    runs = []
+    for level in heads.levels:
+        field = level.fields[gate]
+        test = _least_code(heads, field, dtype, gate)
+        for offset, length, step, row, row_step in _spans(level, field, heads.profile.anchor_major):
+            for skipped in range(0, length, RUN_ROWS):
+                start, first_row, count = offset + skipped * step, row + skipped * row_step, length - skipped
+                runs.append(
+                    _Run(field.port, start, min(count, RUN_ROWS), step, field.channel, first_row, row_step, *test)
+                )
+    row_bytes = dtype.itemsize * (heads.classes if gate == "classes" else 1)
+    access: Access = "far" if all(abs(run.step) >= _CACHE_LINE for run in runs) else "near"
+    if all(run.step == dtype.itemsize or run.length == 1 for run in runs):
+        access = "planes"
+    elif row_bytes >= ROW_VECTOR_BYTES and all(run.channel == dtype.itemsize for run in runs):
+        access = "rows"
+    return access, b"".join(RunRecord.layout.pack(*run) for run in runs)
+
+
+def _spans(level: Level, field: Field, anchor_major: bool) -> Iterator[tuple[int, int, int, int, int]]:
+    """Offset, length, step, first row and row step. Lines and anchors that continue one another become one span."""
+    cell_rows, anchor_rows = (1, level.cells) if anchor_major else (level.anchors, 1)
+    is_seamless = level.lines == 1 or field.line == level.columns * field.cell
+    lines, cells = (1, level.cells) if is_seamless else (level.lines, level.columns)
+    for line in range(lines):
+        offset, row = field.offset + line * field.line, level.first_row + line * cells * cell_rows
+        if not anchor_major and field.cell == level.anchors * field.anchor:
+            yield offset, cells * level.anchors, field.anchor, row, 1
+        else:
+            for anchor in range(level.anchors):
+                yield offset + anchor * field.anchor, cells, field.cell, row + anchor * anchor_rows, cell_rows
+
+
+def _cutoff(heads: Heads, gate: Part) -> float:
+    """No number at or below this gives a candidate. With softmax the number is a logit less the background's.
+
+    The margins are far wider than any rounding error; what they let through is then scored exactly.
+    """
+    profile, cutoff = heads.profile, float(np.float32(heads.params.score))
+    if gate == "objectness" and profile.combine == "geometric_mean":
+        cutoff *= cutoff * 0.999
+    if profile.activation == "none":
+        return cutoff
+    if cutoff < 1e-30 or (profile.activation == "softmax" and profile.background == "none"):
+        return -math.inf
+    logit = math.log(cutoff * 0.999 / (1 - cutoff * 0.999))
+    return logit - 0.001 * abs(logit)
+
+
+def _least_code(heads: Heads, field: Field, dtype: np.dtype[np.generic], gate: Part) -> tuple[int, int]:
+    cutoff = _cutoff(heads, gate)
+    if heads.profile.activation == "softmax" and heads.profile.background != "none":
+        cutoff, dtype = cutoff / field.scale, np.dtype(np.float32)
+    elif dtype.itemsize == 1:
+        codes = np.sort(np.arange(256, dtype=np.uint8).view(dtype)).astype(np.float32)
+        too_low = np.count_nonzero((codes - np.float32(field.zero_point)) * np.float32(field.scale) <= cutoff)
+        return int(codes[min(too_low, 255)]), 0
+    # As signed integers, positive floats are in order. Negative ones are too, once their other bits are flipped.
+    bits = int(np.array(cutoff + 0.0, dtype).view(f"i{dtype.itemsize}"))
+    flip = (1 << 8 * dtype.itemsize - 1) - 1 if bits < 0 else 0
+    return bits ^ flip, flip

@@ -1,0 +1,123 @@
+"""What admission hands to the kernels: the form that picks the code, and the records that the code reads."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise import lang
+from lanewise.lang import f32, i32, i64
+from lanewise.ops.boxdecode.profile import Activation, BoxRule, Part
+
+ROW_PARTS: tuple[Part, ...] = ("box", "classes", "objectness", "label", "offset", "keypoints", "angle", "coefficients")
+"""What a kernel reads of a row. To it a 'score' is one class, and 'landmarks' are keypoints."""
+
+Access = Literal["planes", "rows", "near", "far"]
+"""How the scanned numbers lie: contiguous across rows, contiguous within a row, or neither (far: a line a row)."""
+
+LEVELS, RUNS, ALLOWED, PRIORS = range(4)
+RUN_ROWS = 1 << 14
+
+
+class Form(NamedTuple):
+    """All that the code depends on."""
+
+    dtypes: tuple[tuple[Part, str], ...]
+    access: Access
+    has_cells: bool
+    anchor_major: bool
+    activation: Activation
+    geometric_mean: bool
+    has_background: bool
+    box: BoxRule
+    has_bins: bool
+    has_anchors: bool
+    y_first: bool
+    keypoint_score: str
+    selection: str
+    multi_label: bool
+    prototype_planes: bool
+    has_placement: bool
+
+    def has(self, part: Part) -> bool:
+        return part in dict(self.dtypes)
+
+    def element(self, part: Part) -> lang.Type:
+        return lang.element_type(dict(self.dtypes)[part])
+
+    @property
+    def gate(self) -> Part:
+        """The part that is scanned."""
+        return "objectness" if self.has("objectness") else "classes"
+
+    @property
+    def outputs(self) -> list[str]:
+        names = ["xyxy", "score", "class_id", "index", "summary"]
+        if self.has("keypoints"):
+            names += ["keypoints"] if self.keypoint_score == "absent" else ["keypoints", "keypoint_score"]
+        return names + ["rotated"] * self.has("angle") + ["mask_window", "mask_pixels"] * self.has("prototypes")
+
+
+class Field(NamedTuple):
+    """Where one part of one level lies in input `port`, in bytes, and how its codes become numbers."""
+
+    port: int
+    offset: int
+    line: int
+    cell: int
+    anchor: int
+    channel: int
+    scale: float
+    zero_point: float
+
+
+FieldRecord = lang.Record(**dict.fromkeys(Field._fields[:6], i64), scale=f32, zero_point=f32)
+
+LevelRecord = lang.Record(
+    first_row=i64,
+    columns=i64,
+    lines=i64,
+    anchors=i64,
+    first_anchor=i64,
+    stride=lang.Array(f32, 2),
+    fields=lang.Array(FieldRecord, len(ROW_PARTS)),
+)
+
+# Up to `RUN_ROWS` evenly spaced rows. A number can matter only if its bits, xor `flip`, are at least `least`.
+RunRecord = lang.Record(
+    port=i64, offset=i64, count=i64, step=i64, channel=i64, first_row=i64, row_step=i64, least=i32, flip=i32
+)
+
+Constants = lang.Record(
+    levels=i64,
+    runs=i64,
+    classes=i64,
+    # A candidate's position is `row << class_bits | class`.
+    class_bits=i64,
+    # The background's channel, counted from class 0.
+    background=i64,
+    last_allowed=i64,
+    key_capacity=i64,
+    max_candidates=i64,
+    bins=i64,
+    keypoints=i64,
+    score=f32,
+    iou=f32,
+    per_class=i32,
+    clip=i32,
+    cell_center=f32,
+    keypoint_gain=f32,
+    variances=lang.Array(f32, 2),
+    unit=lang.Array(f32, 2),
+    canvas=lang.Array(f32, 2),
+    placement=lang.Array(i32, 8),
+    placement_port=i64,
+    prototypes=FieldRecord,
+    prototype_shape=lang.Array(i64, 3),
+)
+
+
+def frozen_table(content: bytes | NDArray[Any]) -> NDArray[np.uint8]:
+    return np.frombuffer(content if isinstance(content, bytes) else content.tobytes(), np.uint8)
