@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from lanewise.vision.conversions import dequantize as dequantize
     from lanewise.vision.conversions import quantize as quantize
     from lanewise.vision.counting import histogram as histogram
+    from lanewise.vision.keypoints import KeypointDecoder as KeypointDecoder
+    from lanewise.vision.keypoints import Keypoints as Keypoints
     from lanewise.vision.detections import Detections as Detections
     from lanewise.vision.preprocess import Preprocess as Preprocess
     from lanewise.vision.suppression import nms as nms
@@ -47,6 +49,8 @@ _HOMES = {
     "Detections": "vision.detections",
     "Executable": "contract.executable",
     "Geometry": "contract.geometry",
+    "KeypointDecoder": "vision.keypoints",
+    "Keypoints": "vision.keypoints",
     "Runtime": "runtime.runtime",
     "Preprocess": "vision.preprocess",
     "TensorSpec": "contract.spec",

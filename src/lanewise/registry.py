@@ -29,6 +29,7 @@ _BUILT_IN = {
     "nms": "lanewise.ops.nms",
     "preproc": "lanewise.ops.preproc",
     "quant": "lanewise.ops.quant",
+    "superpoint": "lanewise.ops.superpoint",
 }
 
 ENTRY_POINT_GROUP = "lanewise.ops"

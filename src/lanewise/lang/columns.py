@@ -29,9 +29,7 @@ def store_columns(start: Pointer, step: Index, columns: Sequence[Value]) -> None
     squares = [_transpose_squares(columns[first : first + side]) for first in range(0, len(columns), side)]
     pieces = [[split(row, lanes // side) for row in square] for square in squares]
     for lane in range(lanes):
-        record = start.offset(step * lane)
-        for number, square in enumerate(pieces):
-            (record + number * side).store(square[lane % side][lane // side])
+        start.offset(step * lane).store(concat(*(square[lane % side][lane // side] for square in pieces)))
 
 
 def _side(element: Type, fields: int, lanes: int) -> int:

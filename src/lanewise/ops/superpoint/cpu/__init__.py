@@ -1,0 +1,65 @@
+"""SuperPoint's CPU kernel: the heat map, then the best points in it, then their descriptors."""
+
+from __future__ import annotations
+
+from lanewise import lang
+from lanewise.authoring import Call, Plan, Program
+from lanewise.lang import Pointer, Value, f32, i32, u64
+from lanewise.ops.superpoint.cpu.descriptors import describe
+from lanewise.ops.superpoint.cpu.heatmap import write_heatmap
+from lanewise.ops.superpoint.cpu.job import Adjacent, Constants, Head, HeadLayout, Job
+from lanewise.ops.superpoint.cpu.selection import select_points
+from lanewise.ops.superpoint.equations import to_frame, unpack_position
+from lanewise.ops.superpoint.plan import Facts, HeadFacts
+
+_IDENTITY = (0, 0, 1, 1, 0, 0, 1, 1)
+
+
+def program(plan: Plan[Facts]) -> Program:
+    params, (heads, has_placement, workspace) = plan.request.params, plan.facts
+    _, depth, rows, columns = heads[1].shape
+    constants = Constants.pack(
+        rows=rows,
+        columns=columns,
+        depth=depth,
+        **params.selection._asdict(),
+        **workspace._asdict(),
+        heads=[HeadLayout.layout.pack(*head.strides[1:], head.scale, head.zero_point) for head in heads],
+        placement=params.geometry.placement if params.geometry else _IDENTITY,
+    )
+    formats = tuple([(head.dtype, _adjacent(head)) for head in heads])
+    return Program(kernel, (params.profile, formats, has_placement), constants)
+
+
+def _adjacent(head: HeadFacts) -> Adjacent:
+    item, (_, channel, _, column) = lang.element_type(head.dtype).size, head.strides
+    return "columns" if column == item else "channels" if channel == item else "neither"
+
+
+def kernel(call: Call, profile: str, formats: tuple[tuple[str, Adjacent], ...], has_placement: bool) -> None:
+    plan, summary = call.constants(Constants), call.output(3, i32)
+    with lang.loop(summary.shape[0]) as image:
+        heads = [
+            Head(call.input(k, lang.element_type(dtype)).at(image), plan.heads[k], adjacent)
+            for k, (dtype, adjacent) in enumerate(formats)
+        ]
+        job = Job(call, profile, plan, heads)
+        xy, score, descriptors = (call.output(k, f32).at(image) for k in range(3))
+        write_heatmap(job)
+        found, dropped = select_points(job)
+        count = lang.minimum(found, plan.max_points)
+        _write_points(job, count, call.input(len(heads), i32).at(image) if has_placement else plan.placement, xy, score)
+        describe(job, count, descriptors)
+        for output, width in ((xy, 2), (score, 1), (descriptors, plan.depth)):
+            lang.zero_bytes(output + count * width, 4 * (plan.max_points - count) * width)
+        for column, number in enumerate((count, found > count, dropped)):
+            summary.at(image)[column] = number.to(i32)
+
+
+def _write_points(job: Job, count: Value, placement: Pointer, xy: Pointer, score: Pointer) -> None:
+    keys, pairs = job.shared("keys", u64), lang.split(placement.load(8), 4)
+    with lang.loop(count) as rank:
+        key = keys[rank]
+        pixel = i32.x(2)([coordinate.to(i32) for coordinate in unpack_position(lang.key_position(key))])
+        (xy + 2 * rank).store(to_frame(pixel, *pairs))
+        score[rank] = lang.key_score(key)

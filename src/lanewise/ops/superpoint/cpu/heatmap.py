@@ -1,0 +1,74 @@
+"""Softmax and pixel shuffle in one pass, a block of cells at a time: each lane is one cell."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from lanewise import lang
+from lanewise.lang import Pointer, Value, f32
+from lanewise.ops.superpoint.cpu.job import Head, Job
+from lanewise.ops.superpoint.equations import CELL, CLASSES
+from lanewise.ops.superpoint.workspace import LANES
+
+DROPPED = -1.0
+"""The peak of a cell that has no probabilities."""
+
+_CELLS_A_GRAIN = 600
+# The processor cannot follow 65 streams by itself.
+_PREFETCH_BYTES = 128
+
+
+def write_heatmap(job: Job) -> None:
+    """Fill `heat` and the zeros round it, and `peaks` with each cell's highest probability."""
+    plan, scratch = job.plan, job.call.shared
+    end = plan.heat + 4 * CELL * plan.rows * plan.pitch
+    lang.zero_bytes(scratch, plan.heat)
+    lang.zero_bytes(scratch.offset(end), plan.peaks - end)
+    with job.call.bands(plan.rows, grain=_CELLS_A_GRAIN // plan.span + 1) as band:
+        block, pitch, span = lang.local(f32.x(LANES), CLASSES, align=64), plan.pitch, plan.span
+        with lang.loop(band.start, band.stop) as row:
+            heat, peaks = job.shared("heat", f32) + CELL * row * pitch, job.shared("peaks", f32) + row * span
+            with lang.loop_covering(span, LANES) as column:
+                _stage(block, job.heads[0], row, column, plan.columns)
+                (peaks + column).store(_softmax(block, heat + CELL * column, pitch))
+            with lang.loop(CELL) as y:
+                lang.zero_bytes(heat + y * pitch + CELL * span, 4 * (pitch - CELL * span))
+
+
+def _stage(block: Pointer, logits: Head, row: Value, column: Value, columns: Value) -> None:
+    """Bring the logits of `LANES` cells into `block`, as one vector for each class."""
+    first, layout = logits.at(0, row, column), logits.layout
+    with lang.when((columns >= LANES) & (logits.adjacent != "neither")):
+        if logits.adjacent == "columns":
+            with lang.loop(CLASSES) as k:
+                plane = first.offset(k * layout.channel)
+                plane.offset(_PREFETCH_BYTES).prefetch()
+                block[k] = logits.real(plane.load(LANES))
+        elif logits.adjacent == "channels":
+            with lang.loop_covering(lang.i64(CLASSES), 8) as k:
+                for number, stored in enumerate(lang.load_columns(first + k, layout.column, 8, LANES)):
+                    block[k + number] = logits.real(stored)
+    with lang.otherwise(), lang.loop(CLASSES) as k:
+        # In a cell beyond the last column, the class that means "no point" takes everything.
+        block[k] = lang.select(k == CLASSES - 1, f32(0), -math.inf)
+        with lang.loop(lang.minimum(columns, LANES)) as cell:
+            (block + k).cast(f32)[cell] = logits.real(first.offset(k * layout.channel + cell * layout.column)[0])
+
+
+def _softmax(block: Pointer, heat: Pointer, pitch: Value) -> Value:
+    """Store the cells' probabilities as squares of pixels, and return their peaks."""
+    highest = lang.var(block[CLASSES - 1])
+    with lang.loop(0, CLASSES - 1, 4) as k:
+        pairs = [lang.maximum(block[k + first], block[k + first + 1]) for first in (0, 2)]
+        highest.value = lang.maximum(highest.value, lang.maximum(*pairs))
+    total = lang.var(f32.x(LANES))
+    with lang.loop(CLASSES) as k:
+        block[k] = power = lang.exp(block[k] - highest.value)
+        total.value += power
+    is_valid, share, peak = total.value == total.value, 1.0 / total.value, lang.var(f32.x(LANES))
+    with lang.loop(CELL) as y:
+        pixels = [lang.select(is_valid, block[CELL * y + x] * share, 0.0) for x in range(CELL)]
+        lang.store_columns(heat + y * pitch, 4 * CELL, pixels)
+        peak.value = lang.maximum(peak.value, functools.reduce(lang.maximum, pixels))
+    return lang.select(is_valid, peak.value, DROPPED)

@@ -1,0 +1,169 @@
+"""Finds the best points of the heat map.
+
+A pixel's fate depends only on pixels that are at least as hot. So pixels below the threshold are never visited, and
+where `max_points` will be reached, a higher threshold finds the same best points sooner.
+
+Probabilities are compared as i32, which keeps their order. Suppressing a pixel sets its sign bit.
+"""
+
+from __future__ import annotations
+
+from lanewise import lang
+from lanewise.lang import Value, f32, i32, i64, u64
+from lanewise.ops.superpoint.cpu.heatmap import DROPPED
+from lanewise.ops.superpoint.cpu.job import Job
+from lanewise.ops.superpoint.cpu.windows import Heat
+from lanewise.ops.superpoint.equations import (
+    CELL,
+    cell_coordinate,
+    interpolation,
+    pack_position,
+    sum_in_order,
+    unpack_position,
+)
+
+_ROUNDS = {"superpoint": 3, "xfeat": 1}
+_CELLS_A_GRAIN = 1500
+# Peaks are counted in 16 bins an octave, up to the bits of 1.0.
+_BIN_SHIFT = 19
+_BINS = (0x3F800000 >> _BIN_SHIFT) + 1
+
+_Verdict = lang.Record(kept=u64, waiting=u64)
+"""Masks of a cell's pixels: those that a round keeps, and those that a later one still might."""
+
+
+def select_points(job: Job) -> tuple[Value, Value]:
+    """Leave the best points' keys in order at the start of `keys`.
+
+    Returns their number, which is above `max_points` if there are more, and the number of things dropped.
+    """
+    plan, heat, dropped = job.plan, Heat.of(job), lang.var(i64)
+    lowest = (plan.score + 0.0).view(i32)
+    # XFeat's scores are not its probabilities, so its best points may be anywhere above the threshold.
+    threshold = lang.var(lowest if job.profile == "xfeat" else lang.maximum(_guess_threshold(job), lowest))
+    points = _Points(job, dropped)
+    with lang.loop_while():
+        cells = _list_active_cells(job, threshold.value, dropped)
+        points.count.value = 0
+        search = _select_greedily if job.profile == "superpoint_greedy" else _select_maxima
+        search(job, heat, cells, threshold.value, points)
+        lang.exit_loop((points.count.value > plan.max_points) | (threshold.value == lowest))
+        heat.restore(CELL * plan.rows)
+        threshold.value = lowest
+    points.sort()
+    return points.count.value, dropped.value
+
+
+def _guess_threshold(job: Job) -> Value:
+    """A threshold that leaves about two cells for each point that is wanted."""
+    plan, peaks, bins = job.plan, job.shared("peaks", i32), lang.local(i32, _BINS)
+    lang.zero_bytes(bins, 4 * _BINS)
+    with lang.loop(plan.rows * plan.span) as cell:
+        bins[lang.maximum(peaks[cell], 0) >> _BIN_SHIFT] += 1
+    missing, level = lang.var(2 * plan.max_points + 16), lang.var(i32, _BINS)
+    with lang.loop_while(lambda: (missing.value > 0) & (level.value > 0)):
+        level.value -= 1
+        missing.value -= bins[level.value].to(i64)
+    bits: Value = level.value << _BIN_SHIFT
+    return bits
+
+
+def _list_active_cells(job: Job, threshold: Value, dropped: lang.Var) -> Value:
+    """Fill `active` with the corners of the cells that have a pixel above the threshold, and count them."""
+    plan, peaks, active, count = job.plan, job.shared("peaks", f32), job.shared("active", i32), lang.var(i64)
+    dropped.value = 0
+    with lang.loop(plan.rows) as row, lang.loop(plan.columns) as column:
+        peak = peaks[row * plan.span + column]
+        active[count.value] = (CELL * pack_position(column, row)).to(i32)
+        count.value += (peak.view(i32) > threshold).to(i64)
+        dropped.value += (peak == DROPPED).to(i64)
+    total: Value = count.value
+    return total
+
+
+def _select_maxima(job: Job, heat: Heat, cells: Value, threshold: Value, points: _Points) -> None:
+    """Each round keeps the pixels that nothing in their window beats, and then suppresses those windows."""
+    active, verdicts, rounds = job.shared("active", i32), job.shared("verdicts", _Verdict), _ROUNDS[job.profile]
+    remaining = lang.var(cells)
+    with lang.loop(rounds) as turn:
+        count, remaining.value = remaining.value, 0
+        with job.call.bands(count, grain=_CELLS_A_GRAIN) as band, lang.loop(band.start, band.stop) as k:
+            corner, kept = active[k].to(i64), lang.var(u64)
+            above = heat.above(corner, threshold)
+            with lang.each_set_bit(above & heat.local_maxima(corner)) as bit:
+                kept.value |= heat.is_maximum(_pixel(corner, bit)).to(u64) << bit.to(u64)
+            verdicts[k].kept, verdicts[k].waiting = kept.value, above & ~kept.value
+        with lang.loop(count) as k:
+            corner = active[k]
+            with lang.each_set_bit(verdicts[k].kept) as bit:
+                position = _pixel(corner.to(i64), bit)
+                points.add(position, heat.probability(position))
+                with lang.when(turn < rounds - 1):
+                    heat.suppress(position)
+            active[remaining.value] = corner
+            remaining.value += (verdicts[k].waiting != 0).to(i64)
+
+
+def _select_greedily(job: Job, heat: Heat, cells: Value, threshold: Value, points: _Points) -> None:
+    active, keys, count = job.shared("active", i32), job.shared("keys", u64), lang.var(i64)
+    with lang.loop(cells) as k:
+        corner = active[k].to(i64)
+        with lang.each_set_bit(heat.above(corner, threshold)) as bit:
+            position = _pixel(corner, bit)
+            keys[count.value] = lang.score_key(heat.probability(position), position)
+            count.value += 1
+    lang.sort_keys(keys, job.shared("spare", u64), count.value)
+    # The points overwrite the candidates that have been passed.
+    with lang.loop(count.value) as k:
+        lang.exit_loop(points.count.value > job.plan.max_points)
+        position = lang.key_position(keys[k])
+        with lang.when(heat.at(position)[0] > 0):
+            points.add(position, heat.probability(position))
+            heat.suppress(position)
+
+
+def _pixel(corner: Value, bit: Value) -> Value:
+    return corner + pack_position(bit % CELL, bit // CELL)
+
+
+class _Points:
+    """The keys of the points found so far. When they fill their memory, only the best stay."""
+
+    def __init__(self, job: Job, dropped: lang.Var) -> None:
+        self._job, self._dropped = job, dropped
+        self.count = lang.var(i64)
+
+    def add(self, position: Value, probability: Value) -> None:
+        job, plan, (x, y) = self._job, self._job.plan, unpack_position(position)
+        right, bottom, score = CELL * plan.columns - 1 - x, CELL * plan.rows - 1 - y, probability
+        counts = lang.minimum(lang.minimum(x, y), lang.minimum(right, bottom)) >= plan.border
+        if job.profile == "xfeat":
+            # Its "nearest" sample of the last row or column rounds to the pixel beyond, and is zero.
+            counts &= (right > 0) & (bottom > 0)
+            score = probability * _reliability(job, x, y)
+            self._dropped.value += (counts & ~lang.is_finite(score)).to(i64)
+            counts &= lang.is_finite(score) & (score > 0.0)
+        job.shared("keys", u64)[self.count.value] = lang.score_key(score, position)
+        self.count.value += counts.to(i64)
+        with lang.when(self.count.value == plan.key_capacity, likely=False):
+            self.sort()
+
+    def sort(self) -> None:
+        job, most = self._job, self._job.plan.max_points + 1
+        lang.sort_keys(job.shared("keys", u64), job.shared("spare", u64), self.count.value, best=most)
+        self.count.value = lang.minimum(self.count.value, most)
+
+
+def _reliability(job: Job, x: Value, y: Value) -> Value:
+    head, rows, columns = job.heads[2], job.plan.rows, job.plan.columns
+    (left, across), (top, down) = (
+        interpolation(cell_coordinate(pixel, cells, job.profile), 2) for pixel, cells in ((x, columns), (y, rows))
+    )
+
+    def term(i: int, j: int) -> Value:
+        row, column = (top + i).to(i64), (left + j).to(i64)
+        held_row, held_column = lang.clamp(row, 0, rows - 1), lang.clamp(column, 0, columns - 1)
+        value = head.real(head.at(0, held_row, held_column)[0])
+        return down[i] * across[j] * lang.select((row == held_row) & (column == held_column), value, 0.0)
+
+    return sum_in_order(term(i, j) for i in range(2) for j in range(2))

@@ -1,0 +1,78 @@
+"""The heat map's cells and windows. A mask of a cell has bit `8 * y + x` for each of its pixels."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lanewise import lang
+from lanewise.lang import Pointer, Value, f32, i32, i64, u64
+from lanewise.ops.superpoint.cpu.job import Job
+from lanewise.ops.superpoint.equations import CELL, unpack_position
+from lanewise.ops.superpoint.workspace import LANES
+
+_SUPPRESSED = -(1 << 31)
+
+
+class Heat(NamedTuple):
+    """Probabilities as their i32 bits, with zeros wherever a window reaches beyond the canvas."""
+
+    origin: Pointer
+    pitch: Value
+    radius: Value
+
+    @classmethod
+    def of(cls, job: Job) -> Heat:
+        return cls(job.shared("heat", i32), job.plan.pitch, job.plan.radius)
+
+    def at(self, position: Value) -> Pointer:
+        x, y = unpack_position(position)
+        return self.origin + (y * self.pitch + x)
+
+    def probability(self, position: Value) -> Value:
+        probability: Value = abs(self.at(position).cast(f32)[0])
+        return probability
+
+    def above(self, corner: Value, threshold: Value) -> Value:
+        """The mask of a cell's pixels that are above the threshold and not suppressed."""
+        first = self.at(corner)
+        return lang.bitmask(lang.concat(*((first + y * self.pitch).load(CELL) for y in range(CELL))) > threshold)
+
+    def local_maxima(self, corner: Value) -> Value:
+        """The mask of a cell's pixels that no neighbour beats. Only these can be the maximum of a window."""
+        rows = [self.at(corner) + y * self.pitch for y in range(-1, CELL + 1)]
+        across = [functools.reduce(lang.maximum, [(row + x).load(CELL) for x in (-1, 0, 1)]) for row in rows]
+        around = lang.concat(*(functools.reduce(lang.maximum, across[y : y + 3]) for y in range(CELL)))
+        unbeaten = lang.bitmask(lang.concat(*(row.load(CELL) for row in rows[1:-1])) == around)
+        return lang.select(self.radius > 0, unbeaten, ~u64(0))
+
+    def is_maximum(self, position: Value) -> Value:
+        is_beaten, own = lang.var(lang.boolean, False), self.at(position)[0]
+        with self._strips(position) as (top, inside):
+            highest = lang.var(top.load(LANES))
+            with lang.loop(1, 2 * self.radius, 2) as y:
+                pair = lang.maximum(*((top + (y + k) * self.pitch).load(LANES) for k in range(2)))
+                highest.value = lang.maximum(highest.value, pair)
+            is_beaten.value |= lang.any_true(inside & (highest.value > own))
+        result: Value = ~is_beaten.value
+        return result
+
+    def suppress(self, position: Value) -> None:
+        with self._strips(position) as (top, inside):
+            signs = lang.select(inside, i32(_SUPPRESSED), 0)
+            with lang.loop(2 * self.radius + 1) as y:
+                row = top + y * self.pitch
+                row.store(row.load(LANES) | signs)
+
+    def restore(self, height: Value) -> None:
+        """Undo every suppression."""
+        with lang.loop(0, height * self.pitch, LANES) as k:
+            (self.origin + k).store((self.origin + k).load(LANES) & ~_SUPPRESSED)
+
+    @lang.block
+    def _strips(self, position: Value) -> Iterator[tuple[Pointer, Value]]:
+        """Run the block for each upright strip of a window: its top row, and which lanes are in the window."""
+        side, corner = 2 * self.radius + 1, self.at(position) - self.radius * (self.pitch + 1)
+        with lang.loop(i64(0), side, LANES) as x:
+            yield corner + x, lang.iota(i32.x(LANES)) < (side - x).to(i32)

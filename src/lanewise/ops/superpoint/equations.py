@@ -1,0 +1,73 @@
+"""SuperPoint's mathematics, on scalars and vectors alike."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable
+
+from lanewise import lang
+from lanewise.lang import Value, f32
+
+CELL = 8
+"""Pixels along a cell's side."""
+CLASSES = CELL * CELL + 1
+SUM_LANES = 32
+"""A sum of squares is kept as this many partial sums, on every target; `lang.reduce` then adds them."""
+
+_CUBIC = -0.75
+_LEAST_NORM = 1e-12
+
+
+def taps_of(profile: str) -> int:
+    """Cells along each side of the square from which a descriptor is interpolated."""
+    return 4 if profile == "xfeat" else 2
+
+
+def sum_in_order(terms: Iterable[Value]) -> Value:
+    return functools.reduce(operator.add, terms)
+
+
+def cell_coordinate(pixel: Value, cells: Value, profile: str) -> Value:
+    """Where a pixel's column (or row) falls among the `cells` of a head, whose centres are whole numbers."""
+    pixel, cells = pixel.to(f32), cells.to(f32)
+    if profile == "xfeat":
+        return pixel / (CELL * cells - 1.0) * cells - 0.5
+    return (pixel - 3.5) / (CELL * cells - 4.5) * (cells - 1.0)
+
+
+def interpolation(coordinate: Value, taps: int) -> tuple[Value, list[Value]]:
+    """The first cell (an i32), and the weights of it and those after it: linear for 2 taps, cubic for 4."""
+    whole = lang.floor(coordinate)
+    t, before = coordinate - whole, lang.round_small(whole)
+    if taps == 2:
+        return before, [1.0 - t, t]
+    return before - 1, [_outer_weight(t + 1.0), _inner_weight(t), _inner_weight(1.0 - t), _outer_weight(2.0 - t)]
+
+
+def _inner_weight(distance: Value) -> Value:
+    return lang.polynomial(distance, (1.0, 0.0, -(_CUBIC + 3), _CUBIC + 2))
+
+
+def _outer_weight(distance: Value) -> Value:
+    return lang.polynomial(distance, (-4 * _CUBIC, 8 * _CUBIC, -5 * _CUBIC, _CUBIC))
+
+
+def inverse_norm(squares: Value) -> Value:
+    """What normalises a vector with this sum of squares. A zero vector stays zero."""
+    return 1.0 / lang.maximum(lang.sqrt(squares), _LEAST_NORM)
+
+
+def to_frame(pixel: Value, source_start: Value, source_size: Value, start: Value, size: Value) -> Value:
+    """One axis of `Geometry.points_to_frame`, from a placement's integers."""
+    ratio = (source_size.to(lang.f64) / lang.maximum(size, 1).to(lang.f64)).to(f32)
+    return (pixel.to(f32) - start.to(f32)) * ratio + source_start.to(f32)
+
+
+def pack_position(x: Value, y: Value) -> Value:
+    """A number that sorts in row-major order."""
+    return y << 16 | x
+
+
+def unpack_position(position: Value) -> tuple[Value, Value]:
+    return position & 0xFFFF, position >> 16

@@ -1,0 +1,134 @@
+"""SuperPoint's admission."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lanewise.authoring import (
+    PLACEMENT_FIELDS,
+    Geometry,
+    InvalidRequest,
+    Plan,
+    TensorSpec,
+    require_count,
+    require_dtype,
+    require_spec,
+)
+from lanewise.ops.quant.affine import CODE_LIMITS, REAL_TYPES
+from lanewise.ops.superpoint.equations import CELL, CLASSES
+from lanewise.ops.superpoint.request import MAX_SIDE, Params, Request
+from lanewise.ops.superpoint.workspace import Workspace, plan_workspace
+
+OUTPUTS = ("xy", "score", "point_descriptors", "summary")
+SUMMARY_FIELDS = ("count", "truncated", "dropped")
+MAX_DEPTH = 4096
+
+
+class HeadFacts(NamedTuple):
+    """A head whose axes are in the order batch, channel, row, column, whatever its layout."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    scale: float
+    zero_point: int
+
+
+class Facts(NamedTuple):
+    heads: tuple[HeadFacts, ...]
+    has_placement: bool
+    workspace: Workspace
+
+
+def output_specs(inputs: Sequence[TensorSpec], params: Params) -> list[TensorSpec]:
+    return _outputs(_heads(inputs, params), params)
+
+
+def admit(request: Request) -> Plan[Facts]:
+    params = request.params
+    heads = _heads(request.inputs, params)
+    batch, depth, rows, columns = heads[1].shape
+    if has_placement := len(request.inputs) > len(heads):
+        require_spec("placement", request.inputs[-1], TensorSpec((batch, len(PLACEMENT_FIELDS)), "int32"))
+    if params.geometry is not None:
+        if has_placement:
+            raise InvalidRequest("geometry cannot be given with a placement tensor; leave one out", field="geometry")
+        require_canvas(params.geometry, rows, columns)
+    require_count("outputs", request.outputs, OUTPUTS)
+    for name, spec, expected in zip(OUTPUTS, request.outputs, _outputs(heads, params), strict=True):
+        require_spec(name, spec, expected)
+    workspace, shared_bytes, worker_bytes = plan_workspace(params, rows, columns, depth)
+    return Plan(
+        request,
+        inputs=[*params.heads, *["placement"] * has_placement],
+        outputs=OUTPUTS,
+        facts=Facts(heads, has_placement, workspace),
+        shared_bytes=shared_bytes,
+        worker_bytes=worker_bytes,
+    )
+
+
+def with_geometry(plan: Plan[Facts], *, geometry: Geometry) -> Plan[Facts]:
+    request = plan.request
+    return admit(Request(request.inputs, request.outputs, request.params.replace(geometry=geometry)))
+
+
+def require_canvas(geometry: Geometry, rows: int, columns: int) -> None:
+    """A network may round a side that is no multiple of 8 either way."""
+    width, height = CELL * columns, CELL * rows
+    if abs(geometry.width - width) >= CELL or abs(geometry.height - height) >= CELL:
+        message = (
+            f"geometry has a canvas of {geometry.width} by {geometry.height}, but the heads cover {width} by {height}; "
+            "pass the geometry of the tensor that the model was given"
+        )
+        raise InvalidRequest(message, operation=Params.operation, field="geometry")
+
+
+def _outputs(heads: Sequence[HeadFacts], params: Params) -> list[TensorSpec]:
+    (batch, depth, _, _), points = heads[1].shape, params.selection.max_points
+    floats = [TensorSpec((batch, points, *rest), "float32") for rest in ((2,), (), (depth,))]
+    return [*floats, TensorSpec((batch, len(SUMMARY_FIELDS)), "int32")]
+
+
+def _heads(inputs: Sequence[TensorSpec], params: Params) -> tuple[HeadFacts, ...]:
+    names = params.heads
+    if len(inputs) - len(names) not in (0, 1):
+        message = f"inputs must be [{', '.join(names)}] and optionally placement, got {len(inputs)} tensors"
+        raise InvalidRequest(message, field="inputs")
+    quants = params.head_quant or (None,) * len(names)
+    heads = tuple([_head(*each, params.head_layout) for each in zip(names, inputs, quants, strict=False)])
+    batch, _, rows, columns = heads[0].shape
+    for name, head, spec, channels in zip(names, heads, inputs, (CLASSES, heads[1].shape[1], 1), strict=False):
+        if head.shape != (batch, channels, rows, columns):
+            is_first = params.head_layout == "nchw"
+            wanted = (batch, channels, rows, columns) if is_first else (batch, rows, columns, channels)
+            message = (
+                f"{name} must have shape {wanted}, got {spec.shape}; check that head_layout is "
+                f"{params.head_layout!r} and that the heads are in the order {', '.join(names)}"
+            )
+            raise InvalidRequest(message, field=name)
+    if max(rows, columns) * CELL > MAX_SIDE:
+        message = f"logits can have at most {MAX_SIDE // CELL} cells a side, got {columns} by {rows}"
+        raise InvalidRequest(message, field="logits")
+    if not 1 <= heads[1].shape[1] <= MAX_DEPTH:
+        message = f"descriptors must have 1 to {MAX_DEPTH} channels, got {heads[1].shape[1]}"
+        raise InvalidRequest(message, field="descriptors")
+    return heads
+
+
+def _head(name: str, spec: TensorSpec, quant: tuple[float, int] | None, layout: str) -> HeadFacts:
+    require_dtype(name, spec, (*REAL_TYPES, *CODE_LIMITS))
+    if len(spec.shape) != 4:
+        raise InvalidRequest(f"{name} must have the four axes {layout}, got shape {spec.shape}", field=name)
+    if (spec.dtype in CODE_LIMITS) != (quant is not None):
+        wanted = "None" if quant else "(scale, zero_point)"
+        raise InvalidRequest(f"{name} is {spec.dtype}, so its head_quant must be {wanted}", field="head_quant")
+    if quant:
+        least, greatest = CODE_LIMITS[spec.dtype]
+        if not least <= quant[1] <= greatest:
+            message = f"head_quant's zero point for {name} must be from {least} to {greatest}, got {quant[1]}"
+            raise InvalidRequest(message, field="head_quant")
+    order = [layout.index(axis) for axis in "nchw"]
+    shape, strides = (tuple([numbers[axis] for axis in order]) for numbers in (spec.shape, spec.strides))
+    return HeadFacts(spec.dtype, shape, strides, *(quant or (1.0, 0)))
