@@ -39,6 +39,13 @@ def _vpmulhrsw(k, a, b):
     return ((a[k].to(i64) * b[k].to(i64) >> 14) + 1) >> 1
 
 
+def _vpack(least, greatest, k, a, b):
+    lanes = 16 // a.type.pointee.size
+    at = k // (2 * lanes) * lanes + k % lanes
+    wide = lang.select(k // lanes % 2 == 0, a[at], b[at])
+    return lang.select(wide > greatest, greatest, lang.select(wide < least, least, wide))
+
+
 def _vperm(k, table, index):
     return table[index[k] % (64 // table.type.pointee.size)]
 
@@ -56,6 +63,8 @@ INSTRUCTIONS = {
     "pmulh.w.512": (_vpmulh, i16, i16, i16),
     "pmulhu.w.512": (_vpmulh, u16, u16, u16),
     "pmul.hr.sw.512": (_vpmulhrsw, i16, i16, i16),
+    "packssdw.512": (functools.partial(_vpack, -32768, 32767), i16, i32, i32),
+    "packuswb.512": (functools.partial(_vpack, 0, 255), u8, i16, i16),
     **{f"permvar.{name}.512": (_vperm, *[t] * 3) for name, t in {"qi": u8, "hi": u16, "si": u32, "di": u64}.items()},
     **{f"vpermi2var.{name}.512": (_vpermi2, *[t] * 4) for name, t in {"qi": u8, "hi": u16, "d": u32, "q": u64}.items()},
 }

@@ -20,6 +20,7 @@ from lanewise.lang.arithmetic import (
 )
 from lanewise.lang.atomics import atomic_load, atomic_store, atomic_update, compare_exchange, fence, pause
 from lanewise.lang.columns import load_columns, store_columns
+from lanewise.lang.blocks import interleave_blocks, narrow_blocks, widen_blocks
 from lanewise.lang.control import (
     Label,
     block,
@@ -148,6 +149,7 @@ __all__ = [
     "i64",
     "in_space",
     "interleave",
+    "interleave_blocks",
     "iota",
     "is_finite",
     "kernel",
@@ -168,6 +170,7 @@ __all__ = [
     "multiply_add_pairs",
     "multiply_high",
     "multiply_rounded",
+    "narrow_blocks",
     "narrow_saturating",
     "native_lanes",
     "next_iteration",
@@ -202,6 +205,7 @@ __all__ = [
     "u128",
     "var",
     "when",
+    "widen_blocks",
     "with_lane",
     "zero_bytes",
 ]

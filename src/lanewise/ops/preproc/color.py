@@ -1,0 +1,59 @@
+"""Preproc's equations for one pixel's colour and value, on scalars and vectors alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise import lang
+from lanewise.lang import Value, f32, i32
+from lanewise.ops.quant.equations import quantize
+
+YUV_BITS = 20
+
+Matrix = lang.Record(black=i32, luma=i32, red_v=i32, green_v=i32, green_u=i32, blue_u=i32)
+
+
+def _matrix(red: float, blue: float, *, is_limited: bool) -> bytes:
+    """From the shares of red and blue in luma, which define a standard."""
+    luma, chroma = (255 / 219, 255 / 224) if is_limited else (1, 1)
+    red_v, blue_u, green = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma, 1 - red - blue
+    factors = (luma, red_v, red_v * red / green, blue_u * blue / green, blue_u)
+    return Matrix.layout.pack(16 * is_limited, *(round(factor * 2**YUV_BITS) for factor in factors))
+
+
+MATRICES = {
+    # OpenCV's, which come from the standard's factors cut to three decimals.
+    ("bt601", "limited"): Matrix.layout.pack(16, 1220542, 1673527, 852492, 409993, 2116026),
+    ("bt601", "full"): _matrix(0.299, 0.114, is_limited=False),
+    ("bt709", "limited"): _matrix(0.2126, 0.0722, is_limited=True),
+    ("bt709", "full"): _matrix(0.2126, 0.0722, is_limited=False),
+}
+
+
+def above_black(y: Value, matrix: Any) -> Value:
+    """`max(y - black, 0)` of u8 luma."""
+    return lang.subtract_saturating(y, matrix.black.to(lang.u8))
+
+
+def yuv_sums(level: Value, u: Value, v: Value, matrix: Any) -> list[Value]:
+    """Red, green and blue times 2**20, from i32 `above_black(y)`, u and v. Shift and clip them for the pixel."""
+    luma, half = level * matrix.luma, 1 << YUV_BITS - 1
+    u, v = u - 128, v - 128
+    # Pixels that share their chroma share all that is in brackets.
+    return [
+        luma + (half + v * matrix.red_v),
+        luma + (half - v * matrix.green_v - u * matrix.green_u),
+        luma + (half + u * matrix.blue_u),
+    ]
+
+
+def gray_level(red: Value, green: Value, blue: Value) -> Value:
+    """From i32 levels."""
+    return 9798 * red + 19235 * green + 3735 * blue + (1 << 14) >> 15
+
+
+def normalised(pixel: Value, gain: Value, bias: Value, element: lang.Type, quant: Sequence[Value]) -> Value:
+    """The tensor's element for a level from 0 to 255. `quant` is the scale and zero point of an integer one."""
+    value = pixel.to(f32) * gain + bias
+    return quantize(value, quant[0], quant[1], element) if element.is_integer else value.to(element)

@@ -1,0 +1,1 @@
+"""Preproc's CPU kernel. `kernel.py` is the place to start reading."""

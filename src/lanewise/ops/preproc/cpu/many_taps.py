@@ -1,0 +1,159 @@
+"""The filters with any number of taps: Pillow's, `area` and `cubic`. Both passes take their taps two at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from lanewise import lang
+from lanewise.lang import Pointer, Value, i16, i32, i64, u8, u16
+from lanewise.ops.preproc import filters
+from lanewise.ops.preproc.cpu.picture import Levels, Picture, RowCache, Workspace, block_lanes
+from lanewise.ops.preproc.cpu.source import OpenRows
+from lanewise.ops.preproc.cpu.windows import Fetch, plan_windows
+
+# A weight of more bits than an i16 holds is `fine + (coarse << 11)`.
+_FINE_BITS = 11
+
+
+def _limbs(weight: Value, bits: int) -> list[Value]:
+    parts = [weight & (1 << _FINE_BITS) - 1, weight >> _FINE_BITS] if bits > _FINE_BITS else [weight]
+    return [part.to(i16) for part in parts]
+
+
+def _weighted(pairs: Value, limbs: Sequence[Value]) -> Value:
+    fine, *coarse = (lang.multiply_add_pairs(pairs, limb) for limb in limbs)
+    return fine + (coarse[0] << _FINE_BITS) if coarse else fine
+
+
+def _levels(lower: Value, upper: Value, shift: int, *, clip: bool) -> Value:
+    """From the two halves' i32 sums, which already hold the half that rounds them."""
+    levels = lang.narrow_blocks(lower >> shift, upper >> shift, i16)
+    return lang.clamp(levels, 0, 255) if clip else levels
+
+
+class ManyTaps:
+    def __init__(self, filter: filters.Filter, picture: Picture, workspace: Workspace, open_rows: OpenRows) -> None:
+        self._filter, self._picture, self._workspace, self._blocks = filter, picture, workspace, picture.visible.blocks
+        self._grows = (picture.columns.scaled > picture.columns.source) | (picture.rows.scaled > picture.rows.source)
+        self._words = i16.x(block_lanes())
+        self._weights = workspace.part("weights", self._words)
+        self._limb_count = 1 + (filter.x_bits > _FINE_BITS)
+        self._sums = workspace.part("sums", i32.x(block_lanes() // 2))
+        self._source = open_rows(*self._tabulate_columns())
+        self._channels = len(self._source.layout.components)
+        self._windows = plan_windows(self._source.layout, workspace, self._blocks)
+        self._along_x = lang.function(self._resize_along_x)
+        self._cache = RowCache(
+            workspace, self._blocks * self._channels, lambda y, levels: self._along_x(self._source.row(y), levels)
+        )
+
+    def _tabulate_columns(self) -> tuple[Value, Value]:
+        """Returns the first source column that is read, and how many are.
+
+        Each block has its own number of pairs of taps, which `_ends` adds up. For each pair the weights are a register
+        for each half of the block and each limb.
+        """
+        filter, picture = self._filter, self._picture
+        starts = self._workspace.part("starts", i32.x(block_lanes()))
+        self._ends = self._workspace.part("ends", i64)
+        first, reach, self._ends[0] = lang.var(i32), lang.var(i32), 0
+        with lang.loop(self._blocks) as block:
+            taps = filter.taps(picture.column_indices(block), picture.columns, filter.x_bits, self._grows)
+            first.value = lang.select(block == 0, taps.start[0], first.value)
+            starts[block] = taps.start - first.value
+            pairs = filters.largest(taps.count) + 1 >> 1
+            reach.value = lang.maximum(reach.value, starts[block][-1] + 2 * pairs)
+            self._ends[block + 1] = self._ends[block] + pairs.to(i64)
+            previous = lang.var(taps.start)
+            with lang.loop(2 * pairs) as k:
+                weight = taps.weight(k)
+                both = zip(_limbs(previous.value, filter.x_bits), _limbs(weight, filter.x_bits), strict=True)
+                for limb, (even, odd) in enumerate(both):
+                    for half, weights in enumerate(lang.interleave_blocks(even, odd)):
+                        # An even tap's turn stores nonsense, which the odd one's replaces.
+                        self._weight(self._ends[block] + (k >> 1).to(i64), half, limb).store(weights)
+                previous.value = weight
+        return first.value, reach.value
+
+    def _weight(self, pair: Value, half: int, limb: int) -> Pointer:
+        return self._weights + ((2 * pair + half) * self._limb_count + limb)
+
+    def _resize_along_x(self, row: Pointer, levels: Pointer) -> None:
+        shift = self._filter.x_bits - self._filter.fraction_bits
+
+        def body(fetch: Fetch) -> None:
+            with lang.loop(self._blocks) as block:
+                sums = [
+                    [lang.var(self._sums.type.pointee, 1 << shift - 1) for _ in "lu"] for _ in range(self._channels)
+                ]
+                taps = lang.var(row)
+                with lang.loop(self._ends[block], self._ends[block + 1]) as pair:
+                    for halves, pairs in zip(sums, fetch(taps.value, block), strict=True):
+                        for half, wide in enumerate(lang.widen_blocks(pairs)):
+                            limbs = [self._weight(pair, half, limb)[0] for limb in range(self._limb_count)]
+                            halves[half].value += _weighted(wide, limbs)
+                    taps.value += 2 * self._source.layout.step
+                for channel, (lower, upper) in enumerate(sums):
+                    found = _levels(lower.value, upper.value, shift, clip=not self._filter.fraction_bits)
+                    levels[block * self._channels + channel] = found
+
+        self._windows.sweep(body)
+
+    def row(self, index: Value) -> Levels:
+        filter, picture, finished = self._filter, self._picture, self._cache.finished_row
+        taps = filter.taps(index, picture.rows, filter.y_bits, self._grows)
+
+        def across_then_down() -> None:
+            registers = self._blocks * self._channels
+            self._along_y(taps, registers, lambda y, _: self._cache.row(y).__getitem__, finished.__setitem__)
+
+        if filter.fraction_bits:
+            across_then_down()
+        else:
+            with lang.when(filters.goes_down_first(picture.columns, picture.rows)):
+                self._down_then_across(taps, finished)
+            with lang.otherwise():
+                across_then_down()
+        return lambda block: [finished[block * self._channels + channel] for channel in range(self._channels)]
+
+    def _down_then_across(self, taps: filters.Taps, finished: Pointer) -> None:
+        lanes, blended = block_lanes(), self._workspace.stage(2)
+
+        def source_row(y: Value, which: int) -> Callable[[Value], Value]:
+            row = self._source.row(y.to(i64), which)
+            return lambda register: (row + register * lanes).load(lanes).to(u16).view(i16)
+
+        def store(register: Value, levels: Value) -> None:
+            (blended + register * lanes).store(levels.to(u8))
+
+        self._along_y(taps, (self._source.size + lanes - 1) // lanes, source_row, store)
+        self._along_x(blended, finished)
+
+    def _along_y(
+        self,
+        taps: filters.Taps,
+        registers: Value,
+        open_row: Callable[[Value, int], Callable[[Value], Value]],
+        store: Callable[[Value, Value], None],
+    ) -> None:
+        """`open_row(y, which)` gives the loader of the first or second row of a pair."""
+        filter, sums = self._filter, self._sums
+        shift = filter.y_bits + filter.fraction_bits
+        with lang.loop(0, taps.count, 2) as k:
+            first, second = (open_row(taps.start + lang.minimum(k + which, taps.count - 1), which) for which in (0, 1))
+            both = zip(_limbs(taps.weight(k), filter.y_bits), _limbs(taps.weight(k + 1), filter.y_bits), strict=True)
+            limbs = [lang.interleave_blocks(self._words(even), self._words(odd))[0] for even, odd in both]
+            is_first, is_last = k == 0, k + 2 >= taps.count
+            with lang.loop(registers) as register:
+                halves = [
+                    lang.var(_weighted(pairs, limbs))
+                    for pairs in lang.interleave_blocks(first(register), second(register))
+                ]
+                with lang.when(~is_first):
+                    for half, total in enumerate(halves):
+                        total.value += sums[2 * register + half]
+                with lang.when(is_last):
+                    store(register, _levels(*(total.value + (1 << shift - 1) for total in halves), shift, clip=True))
+                with lang.otherwise():
+                    for half, total in enumerate(halves):
+                        sums[2 * register + half] = total.value

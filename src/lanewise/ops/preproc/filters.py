@@ -1,0 +1,182 @@
+"""The resize filters' taps along one axis, on scalars and vectors alike.
+
+`index` is an i32 position in the resized picture. `source` and `scaled` are the axis's lengths, as i32 scalars.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise import lang
+from lanewise.lang import Value, f32, f64, i32
+
+LINEAR_ONE = 2048
+
+
+class Axis(NamedTuple):
+    source: Value
+    scaled: Value
+
+    @property
+    def opencv_scale(self) -> Value:
+        """Source pixels for each resized one. OpenCV divides twice, and the rounding shows."""
+        return 1.0 / (self.scaled.to(f64) / self.source.to(f64))
+
+    def held(self, position: Value) -> Value:
+        return lang.clamp(position, 0, self.source - 1)
+
+
+class Pair(NamedTuple):
+    """Two taps with weights out of 2048. A tap beyond the source has weight 0."""
+
+    start: Value
+    first_weight: Value
+    second_weight: Value
+
+
+def _centre(index: Value, axis: Axis) -> tuple[Value, Value]:
+    """The source pixel left of a resized one's centre, and the float32 distance to it."""
+    position = ((index.to(f64) + 0.5) * axis.opencv_scale - 0.5).to(f32)
+    whole = lang.floor(position)
+    return lang.round_small(whole), position - whole
+
+
+def _out_of_2048(fraction: Value) -> Value:
+    return lang.round_small(fraction * LINEAR_ONE)
+
+
+def column_pair(resize: str, index: Value, axis: Axis) -> Pair:
+    """The taps of `linear` or `nearest` along x."""
+    if resize == "nearest":
+        start = axis.held((index.to(f64) * axis.opencv_scale).to(i32))
+        return Pair(start, index.type(LINEAR_ONE), index.type(0))
+    start, fraction = _centre(index, axis)
+    fraction = lang.select((start < 0) | (start >= axis.source - 1), 0.0, fraction)
+    return Pair(axis.held(start), _out_of_2048(1.0 - fraction), _out_of_2048(fraction))
+
+
+def row_pair(resize: str, index: Value, axis: Axis) -> Pair:
+    """The taps along y. At an edge both keep their weights, so hold both rows inside the source."""
+    if resize == "nearest":
+        return column_pair(resize, index, axis)
+    start, fraction = _centre(index, axis)
+    return Pair(start, _out_of_2048(1.0 - fraction), _out_of_2048(fraction))
+
+
+def blend_rows(upper: Value, lower: Value, upper_weight: Value, lower_weight: Value) -> Value:
+    """The level from two rows' i16 sums, each already shifted right by 4."""
+    total = lang.multiply_high(upper, upper_weight) + lang.multiply_high(lower, lower_weight)
+    # (total + 2) >> 2 in one instruction.
+    return lang.multiply_rounded(total, 1 << 13)
+
+
+class Taps(NamedTuple):
+    """`count` consecutive source pixels from `start`. `weight(k)` is the k-th's i32 weight, and 0 from `count` on."""
+
+    start: Value
+    count: Value
+    weight: Callable[[Value], Value]
+
+
+class Filter(NamedTuple):
+    """A separable filter of any number of taps. Each pass is `(sum + half) >> shift`."""
+
+    taps: Callable[[Value, Axis, int, Value], Taps]
+    """Takes the index, the axis, the weights' bits, and whether the picture grows along either axis."""
+    support: float
+    """The radius, in resized pixels where they are larger than the source's."""
+    is_antialiased: bool
+    x_bits: int
+    y_bits: int
+    fraction_bits: int
+    """Kept between the passes. With none the first pass is clipped to 8 bits, and their order is Pillow's."""
+
+    def most_taps(self, source: int, scaled: int) -> int:
+        stretch = max(source / scaled, 1) if self.is_antialiased else 1
+        return min(source, int(2 * self.support * stretch) + 2)
+
+
+def largest(value: Value) -> Value:
+    """The greatest lane, or the scalar itself."""
+    return lang.reduce(lang.maximum, value) if value.lanes else value
+
+
+def _pillow(shape: Callable[[Value], Value], support: float) -> Filter:
+    def taps(index: Value, axis: Axis, bits: int, _: Value) -> Taps:
+        scale = axis.source.to(f64) / axis.scaled.to(f64)
+        stretch = lang.maximum(scale, 1.0)
+        centre, radius, shrink = (index.to(f64) + 0.5) * scale, support * stretch, 1.0 / stretch
+        start = lang.maximum((centre - radius + 0.5).to(i32), 0)
+        count = lang.minimum((centre + radius + 0.5).to(i32), axis.source) - start
+
+        def raw(k: Value) -> Value:
+            return lang.select(count > k, shape(abs(((start + k).to(f64) - centre + 0.5) * shrink)), 0.0)
+
+        running = lang.var(centre.type)
+        with lang.loop(largest(count)) as k:
+            running.value += raw(k)
+        total = running.value
+
+        def weight(k: Value) -> Value:
+            share = raw(k) / total
+            return (share * 2.0**bits + lang.select(share < 0, share.type(-0.5), 0.5)).to(i32)
+
+        return Taps(start, count, weight)
+
+    return Filter(taps, support, is_antialiased=True, x_bits=22, y_bits=22, fraction_bits=0)
+
+
+def _triangle(x: Value) -> Value:
+    return lang.maximum(1.0 - x, 0.0)
+
+
+def _keys(x: Value, a: float = -0.5) -> Value:
+    near, far = ((a + 2) * x - (a + 3)) * x * x + 1.0, (((x - 5.0) * x + 8.0) * x - 4.0) * a
+    return lang.select(x < 1.0, near, lang.select(x < 2.0, far, 0.0))
+
+
+def _area_taps(index: Value, axis: Axis, bits: int, grows: Value) -> Taps:
+    scale, inverse = axis.opencv_scale, axis.scaled.to(f64) / axis.source.to(f64)
+    left, after = index.to(f64) * scale, index.to(f64) + 1.0
+    start = axis.held(left.to(i32))
+    end = lang.select(grows, start + 2, lang.ceil(after * scale).to(i32))
+    count = lang.clamp(end, start + 1, axis.source) - start
+    # If the picture grows along either axis, OpenCV blends two pixels along both.
+    overhang = lang.maximum((after - (start + 1).to(f64) * inverse).to(f32), 0.0)
+    first_share = 1.0 - (overhang - lang.floor(overhang)).to(f64)
+
+    def before(k: Value) -> Value:
+        """The weight of the first k taps. Rounding these running sums keeps the total exact."""
+        share = lang.select(grows & (k == 1), first_share, ((start + k).to(f64) - left) * inverse)
+        return lang.select(count > k, lang.rint(lang.clamp(share, 0.0, 1.0) * 2.0**bits).to(i32), 1 << bits)
+
+    return Taps(start, count, lambda k: before(k + 1) - lang.select(k > 0, before(k), 0))
+
+
+def _cubic_taps(index: Value, axis: Axis, bits: int, _: Value) -> Taps:
+    whole, fraction = _centre(index, axis)
+    distances = (fraction + 1.0, fraction, 1.0 - fraction, 2.0 - fraction)
+    weights = [lang.round_small(_keys(distance, -0.75) * 2.0**bits) for distance in distances]
+    # A tap beyond the edge repeats the edge pixel, so its weight joins that one's.
+    positions = [axis.held(whole + step) for step in (-1, 0, 1, 2)]
+
+    def weight(k: Value) -> Value:
+        shares = [lang.select(at == positions[0] + k, share, 0) for at, share in zip(positions, weights, strict=True)]
+        return sum(shares[1:], shares[0])
+
+    return Taps(positions[0], positions[-1] - positions[0] + 1, weight)
+
+
+FILTERS = {
+    "pil_bilinear": _pillow(_triangle, 1.0),
+    "pil_bicubic": _pillow(_keys, 2.0),
+    # 255 * 2**4 * 2**19 just fits an i32.
+    "area": Filter(_area_taps, 0.5, is_antialiased=True, x_bits=22, y_bits=19, fraction_bits=4),
+    "cubic": Filter(_cubic_taps, 2.0, is_antialiased=False, x_bits=11, y_bits=11, fraction_bits=6),
+}
+
+
+def goes_down_first(columns: Axis, rows: Axis) -> Value:
+    """Whether Pillow makes its vertical pass before its horizontal one."""
+    return rows.source - rows.scaled > lang.maximum(2 * (columns.source - columns.scaled), 0)

@@ -1,0 +1,66 @@
+"""Where a picture goes on the canvas.
+
+Admission computes this with Python's floats and a kernel, for regions, with traced ones. `numbers` is `PYTHON` or the
+`lang` module; every value is a float64.
+"""
+
+from __future__ import annotations
+
+import math
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from lanewise.ops.preproc.request import Params
+
+PYTHON = SimpleNamespace(
+    minimum=min,
+    maximum=max,
+    select=lambda condition, if_true, if_false: if_true if condition else if_false,
+    floor=math.floor,
+    ceil=math.ceil,
+    rint=round,
+)
+_ROUNDINGS = {"nearest": "rint", "floor": "floor", "ceil": "ceil"}
+
+
+class Rule(NamedTuple):
+    """The part of the parameters that chooses the equations."""
+
+    scaling: str
+    """A `fit`, or "short_side"."""
+    rounding: str
+    is_centred: bool
+
+    @classmethod
+    def of(cls, params: Params) -> Rule:
+        return cls("short_side" if params.short_side else params.fit, params.size_rounding, params.align == "center")
+
+
+def scaled_size(
+    numbers: Any, rule: Rule, source: tuple[Any, Any], canvas: tuple[Any, Any], short_side: Any, max_side: Any
+) -> tuple[Any, ...]:
+    """The width and height that the source is resized to."""
+    rounded = getattr(numbers, _ROUNDINGS[rule.rounding])
+    (w, h), (canvas_w, canvas_h) = source, canvas
+    if rule.scaling == "stretch":
+        return canvas
+    if rule.scaling == "pad":
+        return source
+    if rule.scaling == "short_side":
+        short, long = numbers.minimum(w, h), numbers.maximum(w, h)
+        wanted = short_side * long / short
+        new_short = numbers.select(wanted > max_side, numbers.maximum(rounded(max_side * short / long), 1), short_side)
+        new_long = numbers.minimum(rounded(wanted), max_side)
+        return numbers.select(w <= h, new_short, new_long), numbers.select(w <= h, new_long, new_short)
+    # A letterbox fits inside the canvas, and a crop covers it.
+    bound = numbers.minimum if rule.scaling == "letterbox" else numbers.maximum
+    ratio = bound(canvas_w / w, canvas_h / h)
+    return tuple(
+        bound(numbers.maximum(rounded(side * ratio), 1), room) for side, room in ((w, canvas_w), (h, canvas_h))
+    )
+
+
+def offset(numbers: Any, rule: Rule, scaled: Any, canvas: Any) -> Any:
+    """Where the picture starts along one axis of the canvas; below 0 where the canvas cuts it."""
+    half_spare = (canvas - scaled) * (0.5 if rule.is_centred else 0.0)
+    return numbers.select(half_spare < 0, numbers.rint(half_spare), numbers.floor(half_spare))

@@ -1,0 +1,128 @@
+"""Preproc's parameters and request."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar, Literal, TypeVar
+
+from lanewise import authoring
+
+Source = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "nv16", "i420", "yuyv", "uyvy"]
+Fit = Literal["stretch", "letterbox", "crop", "pad"]
+Resize = Literal["linear", "nearest", "area", "cubic", "pil_bilinear", "pil_bicubic"]
+NumberT = TypeVar("NumberT", bound=float)
+
+MAX_SIDE = 32768
+MAX_REGIONS = 4096
+_LARGEST_FLOAT32 = 2.0**128 - 2.0**104
+_LEAST_FLOAT32 = 2.0**-149
+
+
+class Params(authoring.Params, frozen=True, kw_only=True):
+    """docs/ops/preproc.md explains each field."""
+
+    operation: ClassVar[str] = "preproc"
+
+    source: Source
+    matrix: Literal["bt601", "bt709"] = "bt601"
+    range: Literal["limited", "full"] = "limited"
+    color: Literal["rgb", "bgr", "gray"] = "rgb"
+    width: int | None = None
+    height: int | None = None
+    fit: Fit = "stretch"
+    align: Literal["center", "top_left"] = "center"
+    pad: int | float | tuple[int | float, ...] = 0
+    size_rounding: Literal["nearest", "floor", "ceil"] = "nearest"
+    short_side: int | None = None
+    max_side: int | None = None
+    multiple: int | None = None
+    resize: Resize = "linear"
+    scale: float | tuple[float, ...] = 1.0
+    mean: float | tuple[float, ...] = 0.0
+    std: float | tuple[float, ...] = 1.0
+    dtype: Literal["float32", "float16", "bfloat16", "uint8", "int8"] = "float32"
+    quant: tuple[float, int] | None = None
+    layout: Literal["nchw", "nhwc"] = "nchw"
+    placement: bool = False
+    """Whether a second output records each image's placement, for a decoder to read."""
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.color == "gray" else 3
+
+    @property
+    def pad_levels(self) -> list[int]:
+        return [int(level) for level in self._per_channel(self.pad)]
+
+    @property
+    def gains(self) -> list[float]:
+        """`a` of `pixel * a + b`, for each channel."""
+        return [scale / std for scale, std in zip(*map(self._per_channel, (self.scale, self.std)), strict=True)]
+
+    @property
+    def biases(self) -> list[float]:
+        """`b` of `pixel * a + b`, for each channel."""
+        return [-mean / std for mean, std in zip(*map(self._per_channel, (self.mean, self.std)), strict=True)]
+
+    def _per_channel(self, value: NumberT | tuple[NumberT, ...]) -> tuple[NumberT, ...]:
+        values = value if isinstance(value, tuple) else (value,)
+        return values * self.channels if len(values) == 1 else values
+
+    def check(self) -> None:
+        self._check_sizes()
+        self._check_fit()
+        self._check_levels()
+        self._check_quant()
+
+    def _check_sizes(self) -> None:
+        for field in ("width", "height", "short_side", "max_side", "multiple"):
+            if (size := getattr(self, field)) is not None and not 1 <= size <= MAX_SIDE:
+                self.refuse(field, f"must be from 1 to {MAX_SIDE}")
+        if (self.width is None) != (self.height is None):
+            given, missing = ("width", "height") if self.height is None else ("height", "width")
+            self.refuse(missing, f"must be given along with {given}")
+
+    def _check_fit(self) -> None:
+        if self.short_side is None:
+            if self.max_side is not None:
+                self.refuse("max_side", "limits short_side, which is not given; to fit a box use fit='letterbox'")
+            if self.width is None and self.fit != "pad":
+                self.refuse("width", f"and height are needed for fit={self.fit!r}; or give short_side, or fit='pad'")
+        elif self.fit == "pad" or (self.width is not None and self.fit != "crop"):
+            self.refuse("short_side", f"goes with fit='crop', or with no width and height; fit is {self.fit!r}")
+        if self.multiple and self.width and self.height and self.fit != "pad":
+            if self.width % self.multiple or self.height % self.multiple:
+                self.refuse("multiple", f"must divide the width {self.width} and the height {self.height}")
+
+    def _check_levels(self) -> None:
+        for field in ("pad", "scale", "mean", "std"):
+            values = self._per_channel(getattr(self, field))
+            if len(values) != self.channels:
+                self.refuse(field, f"must be one number, or one for each channel of color={self.color!r}")
+            if field == "pad" and not all(0 <= level <= 255 and level == int(level) for level in values):
+                self.refuse(field, "is in pixel units, so it must be whole numbers from 0 to 255")
+            if not all(map(math.isfinite, values)):
+                self.refuse(field, "must be finite")
+        if 0 in self._per_channel(self.std):
+            self.refuse("std", "must not be 0")
+        for field, values in (("scale", tuple(self.gains)), ("mean", tuple(self.biases))):
+            if max(map(abs, values)) > _LARGEST_FLOAT32:
+                self.refuse(field, "divided by std must fit a float32")
+
+    def _check_quant(self) -> None:
+        if self.quant is None:
+            if self.dtype == "int8":
+                self.refuse("quant", "is needed for dtype='int8': the (scale, zero_point) of the model's input")
+            return
+        if self.dtype not in ("int8", "uint8"):
+            self.refuse("quant", f"is for dtype 'int8' and 'uint8', not {self.dtype!r}")
+        scale, zero_point = self.quant
+        least = -128 if self.dtype == "int8" else 0
+        if not _LEAST_FLOAT32 <= scale <= _LARGEST_FLOAT32:
+            self.refuse("quant", "needs a scale that is finite and above 0 as a float32")
+        if not least <= zero_point <= least + 255:
+            self.refuse("quant", f"needs a zero point from {least} to {least + 255} for {self.dtype}")
+
+
+class Request(authoring.Request[Params]):
+    """Inputs: the frame or its planes, then optionally `regions`. Outputs: `tensor`, then optionally `placement`."""

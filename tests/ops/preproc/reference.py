@@ -1,0 +1,130 @@
+"""Preproc step by step, with OpenCV and Pillow doing the resizing. It shares no code with the operation."""
+
+import math
+from fractions import Fraction
+
+import cv2
+import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
+import numpy as np
+from PIL import Image
+
+OPENCV = {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST, "area": cv2.INTER_AREA, "cubic": cv2.INTER_CUBIC}
+PILLOW = {"pil_bilinear": Image.BILINEAR, "pil_bicubic": Image.BICUBIC}
+PACKED = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2], "bgra": [2, 1, 0], "gray": [0, 0, 0]}
+
+
+def yuv_planes(source, arrays):
+    """Y, U and V, each at the frame's size."""
+    if source in ("yuyv", "uyvy"):
+        frame = arrays[0].reshape(len(arrays[0]), -1, 2)
+        y, chroma = (frame[..., 0], frame[..., 1]) if source == "yuyv" else (frame[..., 1], frame[..., 0])
+        u, v = chroma[:, ::2], chroma[:, 1::2]
+    else:
+        height = len(arrays[0]) // 2 if source == "nv16" else len(arrays[0]) * 2 // 3
+        y, *rest = arrays if len(arrays) > 1 else (arrays[0][:height], arrays[0][height:])
+        if source == "i420":
+            u, v = rest if len(rest) == 2 else rest[0].reshape(2, height // 2, -1)
+        else:
+            pairs = rest[0].reshape(len(rest[0]), -1, 2)
+            u, v = (pairs[..., 1], pairs[..., 0]) if source == "nv21" else (pairs[..., 0], pairs[..., 1])
+    down = 2 if source in ("nv12", "nv21", "i420") else 1
+    return y, *(plane.repeat(down, 0).repeat(2, 1)[: y.shape[0], : y.shape[1]] for plane in (u, v))
+
+
+def yuv_to_rgb(y, u, v, matrix, span):
+    if (matrix, span) == ("bt601", "limited"):
+        ky, rv, gv, gu, bu = 1220542, 1673527, 852492, 409993, 2116026
+    else:
+        kr, kb = map(Fraction, ("0.299", "0.114") if matrix == "bt601" else ("0.2126", "0.0722"))
+        luma, chroma = (Fraction(255, 219), Fraction(255, 112)) if span == "limited" else (1, 2)
+        kg = 1 - kr - kb
+        exact = luma, chroma * (1 - kr), chroma * kr * (1 - kr) / kg, chroma * kb * (1 - kb) / kg, chroma * (1 - kb)
+        ky, rv, gv, gu, bu = (round(factor * 2**20) for factor in exact)
+    y, u, v = y.astype(int), u.astype(int) - 128, v.astype(int) - 128
+    y = np.maximum(y - 16 * (span == "limited"), 0) * ky + 2**19
+    return np.clip(np.stack([y + rv * v, y - gv * v - gu * u, y + bu * u], -1) >> 20, 0, 255).astype(np.uint8)
+
+
+def colours(arrays, p):
+    """`[h, w, channels]` in the model's colours."""
+    if p.source in PACKED:
+        frame = arrays[0].reshape(*arrays[0].shape[:2], -1)
+        rgb = np.ascontiguousarray(frame[..., PACKED[p.source]])
+        gray = frame[..., 0] if p.source == "gray" else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    else:
+        planes = yuv_planes(p.source, arrays)
+        rgb, gray = yuv_to_rgb(*planes, p.matrix, p.range), planes[0]
+    return np.ascontiguousarray({"rgb": rgb, "bgr": rgb[..., ::-1], "gray": gray[..., None]}[p.color])
+
+
+def scaled_size(w, h, p):
+    rounded = {"nearest": round, "floor": math.floor, "ceil": math.ceil}[p.size_rounding]
+    if p.short_side:
+        short, long = p.short_side, p.short_side * max(w, h) / min(w, h)
+        if p.max_side and long > p.max_side:
+            short, long = max(rounded(p.max_side * min(w, h) / max(w, h)), 1), p.max_side
+        return (short, rounded(long)) if w <= h else (rounded(long), short)
+    if p.fit == "letterbox":
+        ratio = min(p.width / w, p.height / h)
+        return min(max(rounded(w * ratio), 1), p.width), min(max(rounded(h * ratio), 1), p.height)
+    if p.fit == "crop":
+        ratio = max(p.width / w, p.height / h)
+        return max(rounded(w * ratio), p.width), max(rounded(h * ratio), p.height)
+    return (w, h) if p.fit == "pad" else (p.width, p.height)
+
+
+def resized(image, width, height, resize):
+    if resize in OPENCV:
+        return cv2.resize(image, (width, height), interpolation=OPENCV[resize]).reshape(height, width, -1)
+    planes = [Image.fromarray(plane).resize((width, height), PILLOW[resize]) for plane in image.transpose(2, 0, 1)]
+    return np.stack(planes, -1)
+
+
+def on_canvas(image, p, *, is_region=False):
+    """The 8-bit canvas, and the last six fields of the placement."""
+    h, w, channels = image.shape
+    if not image.size:
+        return np.full((p.height, p.width, channels), p.pad, np.uint8), [w, h, 0, 0, 0, 0]
+    scaled = scaled_size(w, h, p)
+    size = [p.width, p.height]
+    if not is_region and (p.multiple or not p.width):
+        least = [math.ceil(side / (p.multiple or 1)) * (p.multiple or 1) for side in scaled]
+        size = least if p.fit == "pad" or not p.width else np.minimum(least, size)
+    left, top = (
+        0 if p.align == "top_left" else (room - side) // 2 if side <= room else -round((side - room) / 2)
+        for side, room in zip(scaled, size, strict=True)
+    )
+    picture = resized(image, *scaled, p.resize)
+    return window(picture, (-left, -top, size[0] - left, size[1] - top), p.pad), [w, h, left, top, *scaled]
+
+
+def window(image, box, pad):
+    """The box of an image that is surrounded by `pad`."""
+    x1, y1, x2, y2 = map(int, box)
+    rows, columns = np.arange(y1, y2), np.arange(x1, x2)
+    found = image[rows.clip(0, image.shape[0] - 1)][:, columns.clip(0, image.shape[1] - 1)]
+    found[(rows < 0) | (rows >= image.shape[0])] = pad
+    found[:, (columns < 0) | (columns >= image.shape[1])] = pad
+    return np.ascontiguousarray(found)
+
+
+def normalised(canvases, p):
+    a, b = np.float32(np.divide(p.scale, p.std)), np.float32(np.divide(np.negative(p.mean), p.std))
+    values = canvases.astype(np.float32) * a + b
+    if "int" in p.dtype:
+        scale, zero_point = p.quant or (1, 0)
+        values = np.clip(np.rint(values / np.float32(scale)) + zero_point, np.iinfo(p.dtype).min, np.iinfo(p.dtype).max)
+    values = values.astype(p.dtype)
+    return np.ascontiguousarray(values.transpose(0, 3, 1, 2) if p.layout == "nchw" else values)
+
+
+def preproc(arrays, p, regions=None):
+    """The tensor and the placement, for one frame or its planes."""
+    image = colours(arrays, p)
+    if regions is None:
+        canvas, placement = on_canvas(image, p)
+        return normalised(canvas[None], p), np.int32([[0, 0, *placement]])
+    drawn = [on_canvas(window(image, box, p.pad), p, is_region=True) for box in regions]
+    canvases = np.uint8([canvas for canvas, _ in drawn]).reshape(-1, p.height, p.width, image.shape[2])
+    rows = [[*box[:2], *placement] for box, (_, placement) in zip(regions, drawn, strict=True)]
+    return normalised(canvases, p), np.int32(rows).reshape(-1, 8)

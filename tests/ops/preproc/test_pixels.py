@@ -1,0 +1,138 @@
+"""The pixels equal OpenCV's and Pillow's, for every filter, source and view."""
+
+import cv2
+import numpy as np
+import pytest
+
+import lanewise as lw
+from tests import harness
+from tests.ops.preproc import reference
+from tests.ops.preproc.cases import FILTERS, IMAGENET, SOURCES, check, frame_of, noise, planes_of
+
+# Enlarging, each way of fetching taps, whole ratios, both orders of Pillow's passes, and rows shorter than a block.
+SIZES = [(1, 1, 40, 3), (23, 9, 70, 31), (150, 40, 67, 33), (201, 21, 67, 7), (350, 30, 65, 9), (900, 5, 41, 11)]
+SIZES += [(20, 200, 37, 9), (77, 50, 1, 1), (31, 17, 5, 40)]
+
+
+def random_sizes(seed, count):
+    sides = np.exp(np.random.default_rng(seed).uniform(0, np.log(700), (count, 4))).astype(int)
+    return [(1, 1, 1, 1), (1, 1, 9, 5), (9, 5, 1, 1), (64, 48, 32, 24), (64, 48, 64, 48), *sides.tolist()]
+
+
+@pytest.mark.parametrize("source", ["rgb", "gray"])
+@pytest.mark.parametrize("resize", FILTERS)
+def test_hundreds_of_random_sizes_equal_the_librarys_resize(resize, source):
+    for w, h, width, height in random_sizes(1, 300):
+        frame = frame_of(source, w, h)
+        fields = {"source": source, "color": source, "dtype": "uint8", "layout": "nhwc", "resize": resize}
+        tensor, _ = lw.Preprocess(width=width, height=height, **fields)(frame)
+        difference = np.abs(tensor[0].astype(int) - reference.resized(frame.reshape(h, w, -1), width, height, resize))
+        assert difference.max() <= (resize in ("area", "cubic")), (w, h, width, height)
+
+
+@pytest.mark.parametrize(
+    ("source", "resize"),
+    [("bgr", "linear"), ("nv12", "linear"), ("rgb", "pil_bilinear"), ("gray", "cubic")]
+    + [pytest.param(source, resize, marks=pytest.mark.full) for source in SOURCES for resize in FILTERS],
+)
+def test_every_build_gives_the_same_bits(source, resize):
+    for w, h, width, height in SIZES:
+        frame = frame_of(source, w + w % 2, h + h % 2) if source in SOURCES[5:] else frame_of(source, w, h)
+        check(frame, source=source, width=width, height=height, resize=resize, builds=harness.EVERY_BUILD)
+
+
+def test_every_tail_length():
+    for width in range(1, 70):
+        check(noise(3, 2 * width + 1, 3), source="bgr", width=width, height=2)
+        check(noise(3, 2 * width), source="nv12", width=width, height=2)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_every_source(source):
+    for w, h in ((2, 2), (70, 6), (134, 10)):
+        check(frame_of(source, w, h), source=source, width=50, height=7)
+        check(frame_of(source, w, h), source=source, width=33, height=9, fit="crop")
+
+
+@pytest.mark.parametrize(
+    ("source", "color"),
+    [("rgb", "gray"), ("nv12", "bgr"), ("uyvy", "gray")]
+    + [pytest.param(source, color, marks=pytest.mark.full) for source in SOURCES for color in ("bgr", "gray")],
+)
+def test_other_model_colours(source, color):
+    check(frame_of(source, 134, 10), source=source, color=color, width=50, height=7, builds=harness.EVERY_BUILD)
+
+
+@pytest.mark.parametrize(
+    ("source", "code"), [("nv12", "NV12"), ("nv21", "NV21"), ("i420", "I420"), ("yuyv", "YUYV"), ("uyvy", "UYVY")]
+)
+def test_yuv_equals_opencv(source, code):
+    frame = frame_of(source, 322, 122)
+    tensor, _ = lw.Preprocess(source=source, fit="pad")(frame)
+    np.testing.assert_array_equal(
+        tensor[0].transpose(1, 2, 0), cv2.cvtColor(frame, getattr(cv2, f"COLOR_YUV2RGB_{code}"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("matrix", "span", "red"),
+    [
+        ("bt601", "limited", (81, 90, 240)),
+        ("bt601", "full", (76, 85, 255)),
+        ("bt709", "limited", (63, 102, 240)),
+        ("bt709", "full", (54, 99, 255)),
+    ],
+)
+def test_each_matrix_decodes_its_standards_red(matrix, span, red):
+    fields = {"source": "nv12", "matrix": matrix, "range": span, "fit": "pad"}
+    check(frame_of("nv12", 256, 64), **fields)
+    y, u, v = red
+    tensor, _ = lw.Preprocess(**fields)(np.uint8([[y, y], [y, y], [u, v]]))
+    np.testing.assert_allclose(tensor[0, :, 0, 0], [255, 0, 0], atol=1)
+
+
+@pytest.mark.parametrize("source", ["nv12", "nv21", "nv16", "i420"])
+def test_planes_have_their_own_pitch_and_may_have_odd_sides(source):
+    for w, h in ((1, 1), (67, 9), (70, 6)):
+        planes = planes_of(source, w, h)
+        check(planes, source=source, width=40, height=12)
+        if source != "i420":
+            check([planes[0], planes[1].copy().reshape(len(planes[1]), -1)], source=source, width=40, height=12)
+    check(frame_of(source, 90, 10)[:, :70], source=source, width=40, height=12)
+
+
+VIEWS = {
+    "cropped": lambda image: image[3:-2, 5:-7, :3],
+    "upside down": lambda image: image[..., :3].copy()[::-1],
+    "mirrored": lambda image: image[..., :3].copy()[:, ::-1],
+    "channels reversed": lambda image: image[..., :3].copy()[..., ::-1],
+    "every other column": lambda image: image[:, ::2, 1:],
+    "rotated": lambda image: np.rot90(image[..., :3]),
+    "planar": lambda image: image[..., :3].transpose(2, 0, 1).copy().transpose(1, 2, 0),
+    "one row repeated": lambda image: np.broadcast_to(image[:1, :, :3], (9, image.shape[1], 3)),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("resize", ["linear", pytest.param("pil_bicubic", marks=pytest.mark.full)])
+def test_views_are_read_in_place(view, resize):
+    frame = VIEWS[view](noise(20, 150, 4))
+    for width, height in ((64, 9), (200, 3)):
+        check(frame, source="rgb", width=width, height=height, resize=resize)
+
+
+def test_mirrored_planes_and_packed_yuv_as_rows_of_bytes():
+    check([plane[::-1, ::-1] for plane in planes_of("nv12", 70, 8)], source="nv12", width=50, height=5)
+    check(noise(6, 140), source="yuyv", width=50, height=5)
+
+
+@pytest.mark.parametrize("resize", ["linear", "pil_bilinear", "area"])
+def test_the_longest_sides(resize):
+    for w, h, width, height in ((32768, 2, 3, 1), (2, 32768, 1, 3), (3, 1, 32768, 2), (32768, 1, 32767, 1)):
+        fields = {"source": "rgb", "dtype": "uint8", "layout": "nhwc", "resize": resize}
+        check(noise(h, w, 3), width=width, height=height, **fields)
+
+
+@pytest.mark.parametrize(("source", "resize"), [("bgr", "linear"), ("nv12", "linear"), ("rgb", "pil_bilinear")])
+def test_a_large_frame_is_the_same_in_bands(source, resize):
+    check(frame_of(source, 1280, 720), source=source, width=640, height=640, fit="letterbox", resize=resize, **IMAGENET)
