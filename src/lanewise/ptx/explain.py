@@ -56,6 +56,7 @@ def _operand(operand: Operand) -> str:
         "a constant": operand.kind is Kind.CONSTANT,
         table.values_text(operand.values or ()): operand.values is not None,
         "or a wider register": operand.wider,
+        f"may carry a selector that matches .{operand.selector}": bool(operand.selector),
         "may be negated": operand.negatable,
         "may be `_`": operand.sink,
     }

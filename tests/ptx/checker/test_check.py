@@ -45,6 +45,8 @@ LEGAL = [
     "{ .param .b32 a; proto: .callprototype _ (.param .b32 _); mov.u64 %rd0, twice; call %rd0, (a), proto; }",
     "places: .branchtargets top, top; brx.idx %r0, places;",
     "vadd.s32.s32.s32.sat %r0, %r1.b0, %r2.h1;",
+    "vabsdiff4.u32.u32.u32.add %r0.b31, %r1.b0123, %r2.b7777, %r3;",
+    "vset2.u32.s32.lt %r0.h10, %r1.h03, %r2, %r3;",
 ]
 
 ILLEGAL = {
@@ -55,13 +57,14 @@ ILLEGAL = {
     "ld.global.v4.u32 {%r0, %r1}, [%rd0];": "it takes `{d x4}, ",
     "add.s32 %r0, %f0, %r1;": r"`%f0` is a \.f32 register, but `a` is \.s32",
     "add.s64 %rd0, %rd1, %r1;": r"`%r1` is a \.b32 register",
-    "cvt.rzi.s32.bf16 %rd0, %h0;": r"`%rd0` is a \.b64 register",
+    "cvt.f32.bf16 %rd0, %h0;": r"`%rd0` is a \.b64 register",
     "add.f32 %f0, %f1, 1;": r"such as 1\.0",
     "add.s32 %r0, %r1, 1.5;": "takes no 64-bit floating-point constant",
     "add.s32 1, %r1, %r2;": "must be a register",
     "add.s32 _, %r1, %r2;": "cannot be the sink",
     "add.s32 %r8, %r1, 1;": "`%r<8>` ends at `%r7`",
-    "add.u32 pair.z, %r1, 1;": r"no component `\.z`",
+    "add.u32 %r0.x, %r1, 1;": r"no component `\.x`",
+    "vadd4.u32.u32.u32 %r0, %r1.b3218, %r2, %r3;": r"takes a selector that matches `\.b\[0-7\]",
     "add.u32 %r0, %tid.x, 1;": "only `mov` and `cvt` can read",
     "mov.u32 %tid.x, 1;": "read-only",
     "mov.u32 %r0, %lanid;": "did you mean `%laneid`",

@@ -1,7 +1,5 @@
 """`ptx.check` takes the operands that the table describes, and judges others as ptxas does."""
 
-import re
-
 import pytest
 
 from lanewise import ptx
@@ -31,14 +29,17 @@ def test_sampled_forms_of_every_family_pass():
 @pytest.mark.parametrize(("count", "seed"), [(1500, 1), pytest.param(20_000, 2, marks=pytest.mark.full)])
 def test_we_agree_with_ptxas_on_mutated_operands(count, seed):
     statements = operand_mutations.statements(count, seed)
-    theirs = list(map(bool, judge.complaints(statements, operand_mutations.TARGET, table.LATEST_VERSION)))
-    ours = [refused(statement, operand_mutations.TARGET) for statement in statements]
-    verdicts = list(zip(statements, ours, theirs, strict=True))
-    missed = [statement for statement, we, they in verdicts if they and not we]
-    stricter = [statement for statement, we, they in verdicts if we and not they]
-    print(f"of {count}, ptxas refuses {sum(theirs)}; we miss {len(missed)}, and refuse {len(stricter)} more")
-    assert len(missed) <= 0.02 * sum(theirs), missed
-    # ptxas takes a .f16x2 register for any 32-bit integer, and a special register for an address. The ISA does not.
-    unexplained = [statement for statement in stricter if not re.search(r"%f16x2_255|\[%clock64", statement)]
-    assert len(unexplained) <= 0.06 * (count - sum(theirs)), unexplained
-    assert len(missed) + len(stricter) <= 0.04 * count
+    target = operand_mutations.TARGET
+    complaints = judge.complaints(statements, target, table.LATEST_VERSION)
+    missed, stricter, illegal = [], [], 0
+    for statement, said in zip(statements, complaints, strict=True):
+        we_refuse = refused(statement, target)
+        # The front end leaves some faults, such as an unknown label, to the later passes.
+        they_refuse = bool(said) or (we_refuse and not judge.assemble([statement], target, table.LATEST_VERSION))
+        illegal += they_refuse
+        if we_refuse != they_refuse:
+            (stricter if we_refuse else missed).append(statement)
+    print(f"of {count}, ptxas refuses {illegal}; we miss {len(missed)} of those, and refuse {len(stricter)} more")
+    assert len(missed) + len(stricter) <= 0.03 * count, (missed, stricter)
+    # Most mutants are illegal, so a check that refused everything would do well on the total alone.
+    assert len(stricter) <= 0.1 * (count - illegal), stricter

@@ -62,6 +62,7 @@ def test_every_family_and_special_register_can_be_explained():
         ("ld.globl.f32", "ld.global.f32", "9.7.10.8"),
         ("fma.f32", "fma.rn.f32", "9.7.3.6"),
         ("cvt.f16.f32", "cvt.rn.f16.f32", "9.7.10.24"),
+        ("ldglobal.nc.u64", "ld.global.nc.u64", "9.7.10.8"),
         ("ADD.F32", "add.f32", "9.7.3.3"),
         ("shuffle.sync.bfly.b32", "shfl.sync.bfly.b32", "9.7.10.6"),
         ("add.ftz.f64", "add.f64", "9.7.3.3"),

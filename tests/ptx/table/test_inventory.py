@@ -46,6 +46,7 @@ COUNTS = {
     "wgmma": 1077,
     "tcgen05": 2518,
     "control": 28,
+    "video": 384,
 }
 
 

@@ -41,7 +41,7 @@ def test_results_have_the_types_that_the_isa_gives_them(spelling, result_types):
         ("fma.rn.f32", Memory.PURE, False),
         ("addc.cc.u32", Memory.OBSERVABLE, False),
         ("activemask.b32", Memory.OBSERVABLE, True),
-        ("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", Memory.OBSERVABLE, True),
+        ("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", Memory.PURE, True),
         ("cp.async.wait_all", Memory.CLOBBERS, False),
         ("bar.sync", Memory.CLOBBERS, True),
     ],

@@ -50,7 +50,7 @@ def leniencies_seen(forms, headers):
 
 
 def test_sampled_forms_begin_where_ptxas_begins_to_take_them():
-    assert leniencies_seen(samples.sampled_forms(), boundaries.edges) == set(LENIENCIES)
+    assert leniencies_seen(samples.representatives(8), boundaries.edges) == set(LENIENCIES)
 
 
 @pytest.mark.full

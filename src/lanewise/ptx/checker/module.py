@@ -87,21 +87,13 @@ def _block_problems(block: tree.Block, outer: Context) -> Iterator[CheckError]:
 def _cta_group_problems(body: tree.Block) -> Iterator[CheckError]:
     """A function uses tensor memory from single blocks or from pairs of them, never both."""
     first_lines: dict[str, int] = {}
-    for instruction in _instructions(body):
-        if group := _CTA_GROUP.match(instruction.spelling):
-            first_lines.setdefault(group[1], instruction.line)
+    for statement in body.walk():
+        if isinstance(statement, tree.Instruction) and (group := _CTA_GROUP.match(statement.spelling)):
+            first_lines.setdefault(group[1], statement.line)
     if len(first_lines) == 2:
         (earlier, earlier_line), (later, line) = first_lines.items()
         message = f"`.{later}` cannot be used in a function that uses `.{earlier}`, as line {earlier_line} does"
         yield CheckError(message, line=line)
-
-
-def _instructions(block: tree.Block) -> Iterator[tree.Instruction]:
-    for statement in block.statements:
-        if isinstance(statement, tree.Block):
-            yield from _instructions(statement)
-        elif isinstance(statement, tree.Instruction):
-            yield statement
 
 
 def _statement_problems(statement: tree.Instruction | tree.Targets, context: Context) -> Iterator[CheckError]:

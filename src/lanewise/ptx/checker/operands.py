@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -93,6 +94,8 @@ def _check_address(wanted: table.Operand, base: tree.Name | None, context: Conte
         raise Problem(f"`{base.name}` is {_describe(found)}, but an address is a register or a variable")
     if found.space == "reg" and (found.type[0] not in "bus" or found.type == "b128"):
         raise Problem(f"`{base.name}` is a .{found.type} register, but an address is an integer")
+    if found.space == "reg" and wanted.space == "tmem" and _REGISTER_BITS[found.type] != 32:
+        raise Problem(f"`{base.name}` is a .{found.type} register, but an address in tensor memory has 32 bits")
     check_space(base, wanted.space, context.scope)
 
 
@@ -114,8 +117,8 @@ def _check_group(wanted: table.Operand, written: tree.Operand, context: Context)
     if wanted.role is not Role.IN and all(item == tree.Name("_") for item in written.items):
         raise Problem(f"`{wanted.name}` needs at least one register beside its sinks")
     for item in written.items:
-        if shape(item, context.scope) not in ("x", "pred"):
-            raise Problem(f"the members of `{wanted.name}` must be scalars")
+        if shape(item, context.scope) not in ("x", "pred") or isinstance(item, tree.Offset):
+            raise Problem(f"the members of `{wanted.name}` must be scalar registers or constants")
         _check_value(_as_member(wanted, item), item, context)
 
 
@@ -152,12 +155,20 @@ def _check_name(wanted: table.Operand, name: tree.Name, context: Context) -> Non
     if isinstance(found, table.SpecialRegister):
         _check_special(wanted, text, context)
     elif isinstance(found, tree.Variable) and found.space == "reg":
-        if name.part and (found.vector == 1 or _COMPONENTS.get(name.part, found.vector) >= found.vector):
-            raise Problem(f"`{name.name}` has no component `.{name.part}`")
+        _check_part(wanted, name, found)
         if not holds(found.type, wanted.type, wider=wanted.wider):
             raise Problem(f"`{text}` is a .{found.type} register, but `{wanted.name}` is .{wanted.type}")
     elif not wanted.symbol or not isinstance(found, tree.Variable | tree.Function | tree.Label):
         raise Problem(f"`{text}` is {_describe(found)}, but `{wanted.name}` must be a .{wanted.type} register")
+
+
+def _check_part(wanted: table.Operand, name: tree.Name, register: tree.Variable) -> None:
+    if not name.part or re.fullmatch(wanted.selector, name.part):
+        return
+    if wanted.selector and register.vector == 1:
+        raise Problem(f"`{wanted.name}` takes a selector that matches `.{wanted.selector}`, not `.{name.part}`")
+    if register.vector == 1 or _COMPONENTS.get(name.part, register.vector) >= register.vector:
+        raise Problem(f"`{name.name}` has no component `.{name.part}`")
 
 
 def _check_special(wanted: table.Operand, text: str, context: Context) -> None:

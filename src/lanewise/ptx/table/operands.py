@@ -14,6 +14,7 @@ policy:b64 if hint        present when the condition holds
 _                         only the sink
 name:label  args:list     a label or function name; a call's list
 out d sink wider          flags, named as in `schema.Operand`
+a .b[0-7]{4}              the selectors that the register may carry
 """
 
 from __future__ import annotations
@@ -73,6 +74,8 @@ def _operand(text: str, default_type: str) -> Operand:
         return replace(_operand(text[:-1], default_type), optional=True)
     if text.startswith("[") and "," in text:
         parts = tuple(_operand(part.strip(), default_type) for part in text[1:-1].split(","))
+        # ptxas reads a constant between square brackets only inside braces.
+        parts = tuple(replace(part, register=True) if part.shape == "x" else part for part in parts)
         return Operand(parts[0].name, Kind.BRACKET, parts=parts)
     if text.startswith(("[", "@")):
         name, _, space = text.strip("[@]").partition(":")
@@ -102,6 +105,7 @@ def _value(words: list[str], default_type: str) -> Operand:
         register="register" in flags or not has_constants(type_name),
         symbol="symbol" in flags,
         special="special" in flags,
+        selector=next((flag[1:] for flag in flags if flag.startswith(".")), ""),
     )
 
 

@@ -93,6 +93,7 @@ class Operand:
     register: bool = False  # an input that may not be a constant
     symbol: bool = False  # may also be the name of a variable or function, which stands for its address
     special: bool = False  # may also be a special register
+    selector: str = ""  # a regular expression for what may follow the register and a dot, as in `a.b3210`
 
     @property
     def shape(self) -> str:

@@ -36,7 +36,9 @@ def diagnose(
         withdrawn = lookup(candidate)[0].availability.withdrawn is not None
         return withdrawn, _distance(words, candidate.split(".")), ".rn." not in candidate, candidate
 
-    nearest = sorted(found, key=rank)[:_SUGGESTIONS]
+    dotted = (f"{spelling[:place]}.{spelling[place:]}" for place in range(1, len(spelling)))
+    restored = [text for text in dotted if any(form.family.strict for form in lookup(text))]
+    nearest = list(dict.fromkeys([*restored, *sorted(found, key=rank)]))[:_SUGGESTIONS]
     section = lookup(nearest[0])[0].section if nearest else None
     if words[0] not in opcodes:
         return f"there is no opcode `{words[0]}`", nearest, section

@@ -1,4 +1,4 @@
-"""ISA 9.7.1 to 9.7.9: arithmetic, comparisons and logic."""
+"""ISA 9.7.1 to 9.7.9 and 9.7.20.2: arithmetic, comparisons and logic."""
 
 from tests.ptx.table.isa.notation import ROUNDING, maybe, one
 
@@ -117,6 +117,12 @@ def logic():
     yield "shf(.l|.r)(.clamp|.wrap).b32"
 
 
+def simd_video():
+    sign = "(.u32|.s32)"
+    yield f"(vadd|vsub|vavrg|vabsdiff|vmin|vmax)(2|4){sign}{sign}{sign}{{.sat|.add}}"
+    yield f"vset(2|4){sign}{sign}{one('eq ne lt le gt ge')}{{.add}}"
+
+
 GENERATORS = (
     integer,
     extended_precision,
@@ -126,4 +132,5 @@ GENERATORS = (
     alternate_formats,
     comparison,
     logic,
+    simd_video,
 )

@@ -28,5 +28,6 @@ GROUPS = (
     "wgmma",
     "tcgen05",
     "control",
+    "video",
     "opaque",
 )

@@ -1,5 +1,6 @@
 """Prefetches and cache policies (ISA 9.7.10.16 to 9.7.10.21)."""
 
+from lanewise.ptx.table.families.copy import SIZE
 from lanewise.ptx.table.family import Family, Syntax
 from lanewise.ptx.table.schema import CLOBBERS, OBSERVABLE, PURE
 
@@ -26,7 +27,7 @@ FAMILIES = (
         "applypriority.async.bulk",
         "9.7.10.18",
         CLOBBERS,
-        Syntax("{.$space}.bulk_group.$level", "[a:$space], size:u32", "9.4 sm_107f"),
+        Syntax("{.$space}.bulk_group.$level", f"[a:$space], {SIZE}", "9.4 sm_107f"),
         space="global",
         level="L2::evict_normal",
     ),

@@ -4,6 +4,7 @@ from lanewise.ptx.table.family import Family, Syntax
 from lanewise.ptx.table.schema import CLOBBERS, COLLECTIVE, COLLECTIVE_CLOBBERS, OBSERVABLE, Tier
 
 STACK = "7.3 sm_52"
+ALIGNMENTS = "|".join(str(2**power) for power in range(24))
 INDIRECT = "2.1 sm_20"
 
 FAMILIES = (
@@ -31,7 +32,7 @@ FAMILIES = (
         "alloca",
         "9.7.19.3",
         CLOBBERS,
-        Syntax(".$type", "out pointer, size, alignment:u32=any?", STACK, type="u32 u64"),
+        Syntax(".$type", f"out pointer, size, alignment:u32={ALIGNMENTS}?", STACK, type="u32 u64"),
         tier=Tier.LANGUAGE,
     ),
     Family("brkpt", "9.7.21.1", CLOBBERS, Syntax("", "", "sm_11")),

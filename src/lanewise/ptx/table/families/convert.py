@@ -32,6 +32,7 @@ CANNOT_OVERFLOW = [
     "sat atype=s64 dtype=s64",
 ]
 SCALAR_RULES = ["ftz dtype!=f32 atype!=f32", "sat dtype=bf16", "sat atype=bf16"]
+LATE_FLUSHES = {"ftz dtype=u64|s64|f64": "1.5", "ftz atype=u8|s8": "1.5"}
 BRAIN = {"dtype=bf16": "7.8 sm_90", "atype=bf16": "7.8 sm_90"}
 
 
@@ -178,7 +179,7 @@ FAMILIES = (
         Syntax(
             ".$rnd{.satfinite}{.$scaled}.$dtype.$atype", SCALED_UP, RUBIN, rnd="rn", dtype="bf16x2", atype="ue5m3x2"
         ),
-        needs={"dtype=f64": "sm_13", "atype=f64": "sm_13", "pzo": RUBIN, "ftz dtype=u64|s64|f64": "1.5"},
+        needs={"dtype=f64": "sm_13", "atype=f64": "sm_13", "pzo": RUBIN, **LATE_FLUSHES},
         rnd="rn rz",
         scaled="scaled::n2::ue8m0",
     ),

@@ -1,4 +1,4 @@
-"""Textures, surfaces and video instructions (ISA 9.7.12, 9.7.13 and 9.7.20).
+"""Textures, surfaces and the scalar video instructions (ISA 9.7.12, 9.7.13 and 9.7.20.1).
 
 They resolve, so that a file that uses them can be checked, but their modifiers and operands are not described.
 """
@@ -21,6 +21,4 @@ FAMILIES = (
     *_open("sured", "9.7.13.3", CLOBBERS, "2.0 sm_20"),
     *_open("suq", "9.7.13.4", CLOBBERS, "1.5"),
     *_open("vadd vsub vabsdiff vmin vmax vshl vshr vmad vset", "9.7.20.1", PURE, "2.0 sm_20"),
-    *_open("vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2", "9.7.20.2", PURE, "3.0 sm_30"),
-    *_open("vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4", "9.7.20.2", PURE, "3.0 sm_30"),
 )
