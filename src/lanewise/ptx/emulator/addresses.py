@@ -1,5 +1,7 @@
 """The map of generic addresses. All windows lie below 2**32, so that 32-bit modules can use them too."""
 
+from lanewise.ptx.emulator.lanes import Array
+
 # Shared and local addresses are offsets into their windows. The other spaces use generic addresses as they are.
 FUNCTIONS = 0x0800_0000
 SHARED = 0x1000_0000
@@ -33,3 +35,9 @@ def generic_base(space: str) -> int:
 
 def round_up(size: int, alignment: int) -> int:
     return -(-size // alignment) * alignment
+
+
+def swizzled(addresses: Array, span: Array | int, base_offset: Array | int = 0) -> Array:
+    """Where a swizzle of `span` bytes puts shared addresses. Each 128-byte line permutes its 16-byte chunks."""
+    moved: Array = addresses ^ ((addresses >> 7) - base_offset & span // 16 - 1) << 4
+    return moved

@@ -12,8 +12,14 @@ from lanewise.ptx.emulator.instructions import (
     barriers,
     calls,
     control,
+    copies,
     loads,
+    mbarrier,
+    mma,
+    tensors,
     warp,
+    wgmma,
+    wmma,
 )
 from lanewise.ptx.emulator.lanes import Array, Lanes
 from lanewise.ptx.emulator.machine import Machine, Reader, Step
@@ -34,13 +40,24 @@ _HINTS = """cache/prefetch cache/prefetchu cache/applypriority cache/discard con
     tensor_copy/cp.async.bulk.prefetch.tensor"""
 _DECODERS: dict[str, Decoder] = dict.fromkeys(_HINTS.split(), instructions.nothing) | {
     key: decoder
-    for module in (atomics, barriers, calls, control, loads, warp)
+    for module in (atomics, barriers, calls, control, copies, loads, mbarrier, mma, tensors, warp, wgmma, wmma)
     for keys, decoder in module.DECODERS.items()
     for key in keys.split()
 }
 _NEWEST_TARGET = 90
 # The modifiers that are lacking in a family which otherwise runs, as the table's conditions.
-_LACKING: dict[str, dict[str, str]] = {}
+_LACKING = {
+    "copy/cp.async.bulk": {"ignore_oob": ".ignore_oob"},
+    "mbarrier/mbarrier.init": {"layout=layout::v1": "the second layout of mbarrier"},
+    "mbarrier/mbarrier.test_wait": {"phase": "the phase types of mbarrier"},
+    "mbarrier/mbarrier.try_wait": {"phase": "the phase types of mbarrier"},
+    "mma/ldmatrix": {"stored": "the loads that unpack"},
+    "mma/mma": {"sparse": "sparse products", "shape=m8n8k4 atype=f16": "m8n8k4 on .f16"},
+    "tensor_copy/cp.async.bulk.tensor": {"mode mode!=tile": "im2col"},
+    "tensor_copy/cp.reduce.async.bulk.tensor": {"mode mode!=tile": "im2col"},
+    "tensor_copy/tensormap.replace": {"allocation": "the allocation classes of tensor maps"},
+    "wgmma/wgmma.mma_async": {"sp": "sparse products"},
+}
 
 
 def emulated_families() -> dict[str, tuple[str, ...]]:

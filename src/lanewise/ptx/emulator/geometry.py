@@ -22,6 +22,8 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024
 MAX_CLUSTER_BLOCKS = 16
+# The emulator's own limit. Even the shortest kernel takes minutes on this many.
+MAX_LAUNCH_THREADS = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -102,4 +104,8 @@ def check_geometry(entry: tree.Function, grid: Extent, block: Extent, cluster: E
         refuse("cluster", f"cluster {shape.cluster} has {shape.cluster_blocks} blocks, over the limit of {most}")
     if any(size % part for size, part in zip(shape.grid, shape.cluster, strict=True)):
         refuse("grid", f"grid {shape.grid} must be a multiple of the cluster {shape.cluster}")
+    if (threads := shape.blocks * shape.block_slots) > MAX_LAUNCH_THREADS:
+        refuse(
+            "grid", f"grid {shape.grid} has {threads} threads in whole warps, over the limit of {MAX_LAUNCH_THREADS}"
+        )
     return shape

@@ -62,7 +62,7 @@ class Memory:
         self._next = {"const": CONST, "global": _WIDE_GAP if address_size == 64 else GLOBAL}
 
     def map(self, array: Array, *, name: str = "a buffer", space: str = "global") -> int:
-        """Makes an array's own memory visible, from its lowest byte to its highest. Returns its first element's address."""
+        """Makes all the bytes that an array spans visible. Returns the address of its first element."""
         data, first = _span(array)
         address = self._next.get(space, PARAM)
         if space != "param":

@@ -12,6 +12,7 @@ import numpy as np
 from lanewise.ptx.emulator.addresses import PARAM, round_up
 from lanewise.ptx.emulator.decoder import decode
 from lanewise.ptx.emulator.globals import Globals
+from lanewise.ptx.emulator.instructions.wgmma import watch_accumulators
 from lanewise.ptx.emulator.machine import Step
 from lanewise.ptx.emulator.shared import SharedLayout
 from lanewise.ptx.emulator.site import Site
@@ -126,6 +127,7 @@ class Program:
         assert body is not None
         closed = tree.Block((body, tree.Instruction("ret", line=body.end_line)))
         code = [routine.start, *self._decode_block(closed, scope, routine)]
+        watch_accumulators([(each.site, each.items) for each in code if isinstance(each, _Decoded)])
         return code
 
     def _decode_block(self, block: tree.Block, parent: Scope, routine: Routine) -> Iterator[_Decoded | Label]:

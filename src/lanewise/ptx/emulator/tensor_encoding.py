@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from lanewise.ptx.tensor_map import ELEMENT_TYPES, TensorMap
+from lanewise.ptx.tensor_map import SWIZZLES, TensorMap
 
 MAGIC = int.from_bytes(b"TensorMp", "little")
+# In the order of `tensormap.replace`, whose 8 is a float32 that reductions flush.
+ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16")
+_NUMPY_PREFIXES = {"uint": "u", "int": "s", "float": "f", "bfloat": "bf"}
 
-# Axes run from the innermost, as coordinates do. `strides` are in bytes, and the first is the size of an element.
+# The fields have the names and values that `tensormap.replace` gives them. Axes run from the innermost.
 LAYOUT = np.dtype(
     [
         ("magic", "<u8"),
-        ("address", "<i8"),
-        ("strides", "<i8", 5),
-        ("last_index", "<u4", 5),
-        ("box", "<u4", 5),
-        ("steps", "<u4", 5),
+        ("global_address", "<i8"),
+        ("global_stride", "<i8", 5),
+        ("global_dim", "<u4", 5),
+        ("box_dim", "<u4", 5),
+        ("element_stride", "<u4", 5),
         ("rank", "u1"),
-        ("element_type", "u1"),
-        ("swizzle", "u1"),
-        ("nan_fill", "u1"),
-        ("unused", "V8"),
+        ("elemtype", "u1"),
+        ("swizzle_mode", "u1"),
+        ("fill_mode", "u1"),
+        ("interleave_layout", "u1"),
+        ("unused", "V7"),
     ]
 )
 
@@ -29,12 +33,13 @@ LAYOUT = np.dtype(
 def encode_tensor_map(description: TensorMap, address: int) -> bytes:
     """`address` is where the emulator's memory holds the tensor's first element."""
     array, rank = description.array, description.array.ndim
+    element = _NUMPY_PREFIXES[description.element_type.rstrip("0123456789")] + str(8 * array.itemsize)
     encoded = np.zeros((), LAYOUT)
-    encoded["magic"], encoded["address"], encoded["rank"] = MAGIC, address, rank
-    encoded["strides"][:rank] = (array.itemsize, *array.strides[-2::-1])
-    encoded["last_index"][:rank] = [size - 1 for size in array.shape[::-1]]
-    encoded["box"][:rank] = description.box[::-1]
-    encoded["steps"][:rank] = (description.element_strides or ())[::-1]
-    encoded["element_type"] = ELEMENT_TYPES.index(description.element_type)
-    encoded["swizzle"], encoded["nan_fill"] = description.swizzle, description.fill == "nan"
+    encoded["magic"], encoded["global_address"], encoded["rank"] = MAGIC, address, rank - 1
+    encoded["global_stride"][: rank - 1] = array.strides[-2::-1]
+    encoded["global_dim"][:rank] = [size % 2**32 for size in array.shape[::-1]]
+    encoded["box_dim"][:rank] = description.box[::-1]
+    encoded["element_stride"][:rank] = (description.element_strides or ())[::-1]
+    encoded["elemtype"] = ELEMENTS.index(element)
+    encoded["swizzle_mode"], encoded["fill_mode"] = SWIZZLES.index(description.swizzle), description.fill == "nan"
     return encoded.tobytes()

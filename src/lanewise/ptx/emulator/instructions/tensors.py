@@ -1,0 +1,160 @@
+"""Tiled copies through a tensor map, and changes to the map."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lanewise.ptx import table
+from lanewise.ptx.emulator import access
+from lanewise.ptx.emulator.addresses import swizzled
+from lanewise.ptx.emulator.instructions import Code, Decoder, transfers
+from lanewise.ptx.emulator.instructions.atomics import Update
+from lanewise.ptx.emulator.instructions.meeting import aligned
+from lanewise.ptx.emulator.instructions.transfers import CHUNK
+from lanewise.ptx.emulator.lanes import WARP, Array, Lanes
+from lanewise.ptx.emulator.machine import Machine, Step
+from lanewise.ptx.emulator.scalar.formats import OUT_OF_BOUNDS_NAN
+from lanewise.ptx.emulator.shared import MAX_SHARED_BYTES
+from lanewise.ptx.emulator.site import Site
+from lanewise.ptx.emulator.tensor_encoding import ELEMENTS, LAYOUT, MAGIC
+from lanewise.ptx.tensor_map import SWIZZLES
+
+_MAP_ALIGNMENT, _BOX_ALIGNMENT = 64, 128
+
+
+def _pieces(ids: Array, addresses: Array) -> tuple[Array, Array]:
+    steps = np.arange(0, LAYOUT.itemsize, CHUNK)
+    return np.repeat(ids, len(steps)), (addresses[:, None] + steps).ravel()
+
+
+def _load_maps(machine: Machine, space: str, ids: Array, addresses: Array) -> Array:
+    access.check_alignment(machine, ids, addresses, _MAP_ALIGNMENT, "reads a tensor map")
+    return access.load(machine, space, *_pieces(ids, addresses), CHUNK).ravel().view(LAYOUT)
+
+
+def _store_maps(machine: Machine, space: str, ids: Array, addresses: Array, maps: Array) -> None:
+    access.store(machine, space, *_pieces(ids, addresses), maps.view(np.uint8).reshape(-1, CHUNK))
+
+
+@dataclass(frozen=True)
+class _Box:
+    """The elements that one copy moves, innermost axis fastest: their two addresses, and which are in the tensor."""
+
+    element: str
+    size: int
+    in_global: Array
+    in_shared: Array
+    inside: Array
+
+
+def _check_map(machine: Machine, thread: int, found: Any, rank: int) -> None:
+    if found["magic"] != MAGIC:
+        machine.fault("invalid", "reads bytes that are not a tensor map; pass a ptx.TensorMap", thread)
+    if found["rank"] + 1 != rank:
+        machine.fault("invalid", f"has {rank} coordinates, but the tensor has {found['rank'] + 1} axes", thread)
+    if found["interleave_layout"] or found["elemtype"] >= len(ELEMENTS) or found["swizzle_mode"] >= len(SWIZZLES):
+        machine.fault("unsupported", "uses an interleave, element type or swizzle that the emulator lacks", thread)
+    size, box = table.bits(ELEMENTS[found["elemtype"]]) // 8, found["box_dim"][:rank].tolist()
+    steps = found["element_stride"][:rank]
+    if not 1 <= min(box) <= max(box) <= 256 or box[0] * size % CHUNK or not 1 <= steps.min() <= steps.max() <= 8:
+        machine.fault("invalid", f"uses a tensor map with the box {box} and element strides {steps.tolist()}", thread)
+    if size * math.prod(-(-side // int(step)) for side, step in zip(box, steps, strict=True)) > MAX_SHARED_BYTES:
+        machine.fault("out-of-bounds", f"copies a box of {box}, which is more than shared memory holds", thread)
+    if SWIZZLES[found["swizzle_mode"]] not in (0, box[0] * size):
+        machine.fault(
+            "unsupported", "has box rows that differ from the swizzle's span, which the emulator lacks", thread
+        )
+
+
+def _box(machine: Machine, thread: int, found: Any, corner: list[int], start: int) -> _Box:
+    _check_map(machine, thread, found, len(corner))
+    element = ELEMENTS[found["elemtype"]]
+    size, addresses, inside = table.bits(element) // 8, np.array([found["global_address"]]), np.ones(1, bool)
+    for axis, first in enumerate(corner):
+        indices = first + np.arange(0, int(found["box_dim"][axis]), int(found["element_stride"][axis]) if axis else 1)
+        addresses = (indices[:, None] * (found["global_stride"][axis - 1] if axis else size) + addresses).ravel()
+        within = (indices >= 0) & (indices < (int(found["global_dim"][axis]) or 1 << 32))
+        inside = (within[:, None] & inside).ravel()
+    access.check_alignment(machine, np.array([thread]), addresses[:1], CHUNK, "starts a box in global memory")
+    in_shared = swizzled(start + size * np.arange(len(addresses)), SWIZZLES[found["swizzle_mode"]] or CHUNK)
+    return _Box(element, size, addresses, in_shared, inside)
+
+
+def _load(machine: Machine, thread: int, box: _Box, fills_with_nan: bool) -> Array:
+    rows = np.full(len(box.inside) * box.size // 2, OUT_OF_BOUNDS_NAN * fills_with_nan, np.uint16).view(np.uint8)
+    sources = box.in_global[box.inside]
+    rows.reshape(-1, box.size)[box.inside] = access.load(
+        machine, "global", np.full(len(sources), thread), sources, box.size
+    )
+    return rows.reshape(-1, CHUNK)
+
+
+def _reduction(machine: Machine, thread: int, name: str, element: str) -> Update:
+    is_legal = {"add": element != "s64", "inc": element == "u32", "dec": element == "u32"}.get(
+        name, element not in ("f32", "f64") if name in ("min", "max") else element[0] in "us"
+    )
+    if not is_legal or element in ("u8", "u16"):
+        machine.fault("invalid", f"cannot apply .{name} to a tensor of .{element}", thread)
+    return Update({"op": name, "type": element})
+
+
+def _copy(site: Site) -> Step:
+    (read_map, map_space), read_corner = site.address("map"), site.readers("coordinates")
+    prepare = transfers.to_shared(site, "dst", None) if site.has("dst") else None
+    read_start, operation = site.address("dst" if prepare else "src")[0], site.fields.get("op")
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        maps, starts = _load_maps(machine, map_space, lanes.ids, read_map(machine, lanes)), read_start(machine, lanes)
+        corners = np.stack([lanes.spread(read(machine, lanes)) for read in read_corner], axis=1)
+        access.check_alignment(machine, lanes.ids, starts, _BOX_ALIGNMENT, "starts a box in shared memory")
+        deliver = prepare(machine, lanes) if prepare else None
+        for position, thread in enumerate(lanes.ids.tolist()):
+            box = _box(machine, thread, maps[position], corners[position].tolist(), int(starts[position]))
+            if deliver:
+                rows = _load(machine, thread, box, bool(maps[position]["fill_mode"]))
+                deliver(thread, position, box.in_shared[:: CHUNK // box.size], rows)
+            elif box.inside.any():
+                update = _reduction(machine, thread, operation, box.element) if operation else None
+                sources, targets = box.in_shared[box.inside], box.in_global[box.inside]
+                transfers.to_global(machine, thread, sources, targets, box.size, update)
+
+    return step
+
+
+def _replace(site: Site) -> Step:
+    (read_address, space), read_value, field = site.address("map"), site.reader("value"), site.fields["field"]
+    axis = site.constant("axis") if site.has("axis") else ...
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        addresses = read_address(machine, lanes)
+        maps = _load_maps(machine, space, lanes.ids, addresses)
+        maps[field][:, axis] = read_value(machine, lanes)
+        # A kernel may also build a map from zeros, field by field.
+        maps["magic"] = MAGIC
+        _store_maps(machine, space, lanes.ids, addresses, maps)
+
+    return step
+
+
+def _publish(site: Site) -> Code:
+    read_target, read_source = site.address("dst")[0], site.address("src")[0]
+
+    def step(machine: Machine, lanes: Lanes) -> None:
+        leaders = Lanes(lanes.ids[::WARP])
+        if machine.ordering:
+            machine.ordering.join(lanes.ids)
+        maps = _load_maps(machine, "shared", leaders.ids, read_source(machine, leaders))
+        _store_maps(machine, "global", leaders.ids, read_target(machine, leaders), maps)
+
+    return aligned(step)
+
+
+DECODERS: dict[str, Decoder] = {
+    "tensor_copy/cp.async.bulk.tensor tensor_copy/cp.reduce.async.bulk.tensor": _copy,
+    "tensor_copy/tensormap.replace": _replace,
+    "tensor_copy/tensormap.cp_fenceproxy": _publish,
+}
