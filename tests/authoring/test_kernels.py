@@ -12,6 +12,7 @@ from lanewise.lang import f32, i64, u32, u64
 from lanewise.lang.intrinsics import effect, intrinsic
 from tests import harness
 from tests.authoring import sample
+from tests.harness import running
 from tests.lang.evaluation import compiled, every_tier
 
 
@@ -158,3 +159,19 @@ def test_plans_are_made_in_the_default_mode(mode, monkeypatch):
     with float_mode(MODES[mode]):
         computed = sample.plan_for(scale, [VALUES], [VALUES])
     harness.assert_same_bits(computed, SCALED)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_mode_of_a_thread_that_runs_a_band_changes_no_result(mode, monkeypatch):
+    run_tiles, counts = running._run_tiles_backwards, []
+
+    @type(run_tiles)
+    def run_in_another_mode(host, tile, captures, count):
+        with float_mode(MODES[mode]):
+            status = run_tiles(host, tile, captures, count)
+        counts.append(count)
+        return status
+
+    monkeypatch.setattr(running, "_run_tiles_backwards", run_in_another_mode)
+    harness.assert_same_bits(harness.run(sample, [VALUES], scale, builds=harness.WIDEST)[0], SCALED)
+    assert counts
