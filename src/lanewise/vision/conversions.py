@@ -11,6 +11,7 @@ from lanewise.contract.errors import Error
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import cast as cast_op
 from lanewise.ops import dequant, quant
+from lanewise.vision.recent_plans import plan_for
 
 
 def cast(x: Any, dtype: Any, out: Any = None, *, saturate: bool = False) -> Any:
@@ -49,11 +50,11 @@ def dequantize(
 
 def _convert(operation: Operation[Any], name: str, given: Any, dtype: Any, out: Any, **fields: Any) -> Any:
     try:
-        source, params = as_array(given, name), operation.params_type(dtype=dtype_name(dtype), **fields)
+        source = as_array(given, name)
         result = TensorSpec(source.shape, dtype).empty() if out is None else as_array(out, "out")
-        request = operation.request_type([TensorSpec.of(source)], [TensorSpec.of(result)], params)
+        plan = plan_for(operation, source, result, dtype=dtype_name(dtype), **fields)
     except Error as error:
         error.operation = operation.name
         raise
-    operation.execute(operation.check_inference(request), [source], [result])
+    operation.execute(plan, (source,), (result,))
     return result if out is None else out

@@ -8,11 +8,10 @@ import numpy as np
 
 from lanewise.contract.arrays import as_array
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
-from lanewise.contract.spec import TensorSpec
 from lanewise.ops import histogram as histogram_op
 from lanewise.ops.histogram.plan import LEVELS
+from lanewise.vision.recent_plans import plan_for
 
-_PARAMS = histogram_op.Params()
 # By an image's rank, the indices that give it and its counts the axes that the operation takes.
 _NEW_AXES: dict[int, Any] = {2: ((None, ..., None), (None, None)), 3: (None, None), 4: (..., ...)}
 
@@ -32,6 +31,5 @@ def histogram(image: Any, out: Any = None) -> Any:
         raise InvalidBinding(f"out must have shape {shape}, got {counts.shape}", operation="histogram", field="out")
     image_axes, count_axes = _NEW_AXES[pixels.ndim]
     source, result = pixels[image_axes], counts[count_axes]
-    request = histogram_op.Request([TensorSpec.of(source)], [TensorSpec.of(result)], _PARAMS)
-    histogram_op.execute(histogram_op.check_inference(request), [source], [result])
+    histogram_op.execute(plan_for(histogram_op.OPERATION, source, result), (source,), (result,))
     return counts if out is None else out

@@ -145,3 +145,12 @@ def test_every_float32():
     for start in range(0, 1 << 32, 1 << 22):
         x = (np.arange(1 << 22, dtype=np.uint32) + start).view(np.float32)
         assert np.array_equal(lw.quantize(x, 0.02, 3), reference.quantize(x, 0.02, 3, "int8"))
+
+
+def test_a_remembered_plan_never_serves_other_numbers():
+    x, scale = np.float32([6]), np.array(2, np.float32)
+    assert [lw.quantize(x, *given)[0] for given in ((2, 0), (3, 0), (3, 1), (scale, 0))] == [3, 2, 3, 3]
+    scale[...] = 6
+    assert lw.quantize(x, scale, 0) == 1
+    with pytest.raises(lw.InvalidRequest, match="zero_point has the wrong type"):
+        lw.quantize(x, 3, 1.0)

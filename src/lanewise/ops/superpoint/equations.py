@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterable
 
 from lanewise import lang
-from lanewise.lang import Value, f32
+from lanewise.lang import Value, f32, i32
 
 CELL = 8
 """Pixels along a cell's side."""
@@ -15,6 +16,10 @@ CLASSES = CELL * CELL + 1
 SUM_LANES = 32
 """A sum of squares is kept as this many partial sums, on every target; `lang.reduce` then adds them."""
 
+# A minimax fit of (2**f - 1) / f for |f| <= 1/2, lowest power first.
+_POWER_TAIL = (0.693147, 0.24022242, 0.055507336, 0.009671513, 0.0013264727)
+# Beside this number floats are whole numbers, and their low bits are the exponent field of a power of two.
+_EXPONENT_ANCHOR = 1.5 * 2.0**23 + 127
 _CUBIC = -0.75
 _LEAST_NORM = 1e-12
 
@@ -26,6 +31,18 @@ def taps_of(profile: str) -> int:
 
 def sum_in_order(terms: Iterable[Value]) -> Value:
     return functools.reduce(operator.add, terms)
+
+
+def softmax_term(x: Value) -> Value:
+    """e**x for x <= 0; exactly 1 at 0, and 0 below -87.7. NaN stays NaN.
+
+    It takes half the work of `lang.exp`. Its extra error grows with |x|, as that of the subtraction before it does.
+    """
+    exponent = lang.maximum(x * math.log2(math.e), -127.0)
+    anchored = exponent + _EXPONENT_ANCHOR
+    f = exponent - (anchored - _EXPONENT_ANCHOR)
+    (a, b, c, d, e), square = _POWER_TAIL, f * f
+    return (1.0 + f * ((a + b * f) + square * ((c + d * f) + square * e))) * (anchored.view(i32) << 23).view(f32)
 
 
 def cell_coordinate(pixel: Value, cells: Value, profile: str) -> Value:

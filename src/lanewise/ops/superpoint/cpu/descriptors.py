@@ -10,7 +10,7 @@ import operator
 
 from lanewise import lang
 from lanewise.lang import Pointer, Value, f32, i32, i64, u64
-from lanewise.ops.superpoint.cpu.job import Job
+from lanewise.ops.superpoint.cpu.job import Job, transposed_lanes
 from lanewise.ops.superpoint.equations import (
     SUM_LANES,
     cell_coordinate,
@@ -132,8 +132,7 @@ class _Ring:
             planes = [first.offset((d + k) * step) for k in range(8)]
             for plane in planes:
                 plane.offset(_PREFETCH_BYTES).prefetch(level=2)
-            # In pieces that fit the registers.
-            lanes = max(8, lang.native_lanes(f32))
+            lanes = transposed_lanes()
             for start in range(0, LANES, lanes):
                 channels = [head.real((plane + start).load(lanes)) for plane in planes]
                 lang.store_columns(cells + (start * pitch + d), 4 * pitch, channels)

@@ -7,8 +7,8 @@ import math
 
 from lanewise import lang
 from lanewise.lang import Pointer, Value, f32
-from lanewise.ops.superpoint.cpu.job import Head, Job
-from lanewise.ops.superpoint.equations import CELL, CLASSES
+from lanewise.ops.superpoint.cpu.job import Head, Job, transposed_lanes
+from lanewise.ops.superpoint.equations import CELL, CLASSES, softmax_term
 from lanewise.ops.superpoint.workspace import LANES
 
 DROPPED = -1.0
@@ -31,7 +31,7 @@ def write_heatmap(job: Job) -> None:
             heat, peaks = job.shared("heat", f32) + CELL * row * pitch, job.shared("peaks", f32) + row * span
             with lang.loop_covering(span, LANES) as column:
                 _stage(block, job.heads[0], row, column, plan.columns)
-                (peaks + column).store(_softmax(block, heat + CELL * column, pitch))
+                _write_pixels(block, _exponentiate(block), heat + CELL * column, pitch, peaks + column)
             with lang.loop(CELL) as y:
                 lang.zero_bytes(heat + y * pitch + CELL * span, 4 * (pitch - CELL * span))
 
@@ -56,19 +56,29 @@ def _stage(block: Pointer, logits: Head, row: Value, column: Value, columns: Val
             (block + k).cast(f32)[cell] = logits.real(first.offset(k * layout.channel + cell * layout.column)[0])
 
 
-def _softmax(block: Pointer, heat: Pointer, pitch: Value) -> Value:
-    """Store the cells' probabilities as squares of pixels, and return their peaks."""
+def _exponentiate(block: Pointer) -> Value:
+    """Replace the logits with the terms of their softmax, and return each cell's total."""
     highest = lang.var(block[CLASSES - 1])
     with lang.loop(0, CLASSES - 1, 4) as k:
         pairs = [lang.maximum(block[k + first], block[k + first + 1]) for first in (0, 2)]
         highest.value = lang.maximum(highest.value, lang.maximum(*pairs))
     total = lang.var(f32.x(LANES))
     with lang.loop(CLASSES) as k:
-        block[k] = power = lang.exp(block[k] - highest.value)
+        block[k] = power = softmax_term(block[k] - highest.value)
         total.value += power
-    is_valid, share, peak = total.value == total.value, 1.0 / total.value, lang.var(f32.x(LANES))
-    with lang.loop(CELL) as y:
-        pixels = [lang.select(is_valid, block[CELL * y + x] * share, 0.0) for x in range(CELL)]
-        lang.store_columns(heat + y * pitch, 4 * CELL, pixels)
-        peak.value = lang.maximum(peak.value, functools.reduce(lang.maximum, pixels))
-    return lang.select(is_valid, peak.value, DROPPED)
+    result: Value = total.value
+    return result
+
+
+def _write_pixels(block: Pointer, totals: Value, heat: Pointer, pitch: Value, peaks: Pointer) -> None:
+    """Store each cell's probabilities as a square of pixels, and its peak."""
+    lanes, terms = transposed_lanes(), block.cast(f32)
+    for first in range(0, LANES, lanes):
+        total, peak = totals[first : first + lanes], lang.var(f32.x(lanes))
+        is_valid, share = total == total, 1.0 / total
+        with lang.loop(CELL) as y:
+            row = [(terms + ((CELL * y + x) * LANES + first)).load(lanes) for x in range(CELL)]
+            pixels = [lang.select(is_valid, term * share, 0.0) for term in row]
+            lang.store_columns(heat + (y * pitch + CELL * first), 4 * CELL, pixels)
+            peak.value = lang.maximum(peak.value, functools.reduce(lang.maximum, pixels))
+        (peaks + first).store(lang.select(is_valid, peak.value, DROPPED))

@@ -28,6 +28,11 @@ Constants = lang.Record(
 )
 
 
+def transposed_lanes() -> int:
+    """The cells to transpose at once, so that eight channels of them stay in registers."""
+    return max(8, lang.native_lanes(f32))
+
+
 class Head(NamedTuple):
     origin: Pointer
     layout: Any
