@@ -14,6 +14,7 @@ import msgspec
 
 from lanewise.contract.errors import Error, InvalidRequest
 from lanewise.contract.executable import Executable
+from lanewise.contract.params import Params
 from lanewise.contract.request import Request
 from lanewise.contract.spec import TensorSpec
 
@@ -35,7 +36,7 @@ _BUILT_IN = {
 ENTRY_POINT_GROUP = "lanewise.ops"
 JSON_VERSION = 1
 
-NamedParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | str | bytes
+NamedParams = Params | Mapping[str, Any] | Iterable[tuple[str, Any]] | str | bytes
 
 
 def operations() -> list[str]:
@@ -79,10 +80,10 @@ def _installed(name: str) -> Operation[Any]:
 def make_request(
     name: str, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec] | None = None, params: NamedParams = ()
 ) -> Request[Any]:
-    """A request by name. `params` is a mapping, a list of pairs or JSON text. Missing `outputs` are derived."""
+    """A request by name. `params` is a mapping, pairs, JSON text or a `Params`. Missing `outputs` are derived."""
     operation = find_operation(name)
     try:
-        decoded = operation.params_type.from_fields(_fields(params))
+        decoded = params if isinstance(params, Params) else operation.params_type.from_fields(_fields(params))
     except Error as error:
         error.operation = error.operation or name
         raise
@@ -102,7 +103,7 @@ def make_executable(
     return make_request(name, inputs, outputs, params).make_executable(target)
 
 
-def _fields(params: NamedParams) -> Mapping[str, Any]:
+def _fields(params: Any) -> Mapping[str, Any]:
     if isinstance(params, str | bytes):
         return _json_object(params, "params")
     if isinstance(params, Mapping):

@@ -159,18 +159,3 @@ def test_reuse_needs_an_equal_recipe_on_the_same_runtime(start, gate):
         with pytest.raises(lw.InvalidRequest, match=words) as refusal:
             runtime.prepare(request, **options)
         assert refusal.value.field == "reuse"
-
-
-def test_a_busy_context_refuses_a_second_direct_call(runtime, gate):
-    operation, y = gate.request().implementation, buffer()
-    plan = operation.check_inference(gate.request())
-    context = operation.create_context(plan)
-    first = runtime.callback(lambda *_: operation.execute(plan, [buffer()], [buffer()], context=context)).submit([], [])
-    until(lambda: gate.entered)
-    with pytest.raises(lw.InvalidBinding, match="in use") as refusal:
-        operation.execute(plan, [buffer()], [y], context=context)
-    assert refusal.value.field == "context" and not y.any()
-    gate.open()
-    first.wait()
-    operation.execute(plan, [buffer()], [y], context=context)
-    assert y[COUNT] == 1

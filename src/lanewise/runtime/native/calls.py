@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lanewise import lang
@@ -186,7 +186,7 @@ def snapshot(pool: Ptr[Pool], copy: Ptr[Pool]) -> None:
         lang.copy_bytes(copy.cast(u8), pool.cast(u8), Pool.size)
 
 
-CALLS = (
+CALLS: tuple[Callable[..., Any], ...] = (
     state,
     submit,
     wait,
