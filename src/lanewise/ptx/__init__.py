@@ -11,6 +11,23 @@ if TYPE_CHECKING:
     from lanewise.ptx.calls.unchecked import raw
     from lanewise.ptx.checker.module import check
     from lanewise.ptx.errors import CheckError, EmulationError, ParseError, PtxError, TranspileError
+    from lanewise.ptx.hardware import (
+        async_copy,
+        block,
+        bulk,
+        carry,
+        cluster,
+        fabric,
+        matrix,
+        mbarrier,
+        mma,
+        multimem,
+        tcgen05,
+        tma,
+        warp,
+        wgmma,
+    )
+    from lanewise.ptx.hardware.pipeline import Pipeline
     from lanewise.ptx.launch import emulate
     from lanewise.ptx.tensor_map import TensorMap
     from lanewise.ptx.text.parser import parse
@@ -22,6 +39,7 @@ _HOMES = {
     "EmulationError": "errors",
     "Module": "text.tree",
     "ParseError": "errors",
+    "Pipeline": "hardware.pipeline",
     "PtxError": "errors",
     "TensorMap": "tensor_map",
     "TranspileError": "errors",
@@ -40,24 +58,41 @@ __all__ = [
     "EmulationError",
     "Module",
     "ParseError",
+    "Pipeline",
     "PtxError",
     "TensorMap",
     "TranspileError",
     "address",
+    "async_copy",
+    "block",
+    "bulk",
+    "carry",
     "check",
+    "cluster",
     "emulate",
+    "fabric",
     "lowering",
+    "matrix",
+    "mbarrier",
+    "mma",
+    "multimem",
     "op",
     "parse",
     "raw",
     "sreg",
+    "tcgen05",
+    "tma",
+    "warp",
+    "wgmma",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    # The public names without a home are the modules of the hardware features.
+    home = import_module(f"{__name__}.{_HOMES.get(name, f'hardware.{name}')}")
+    value = getattr(home, name) if name in _HOMES else home
     globals()[name] = value
     return value
 
