@@ -82,7 +82,7 @@ parsed = functools.cache(lambda text: ptx.parse(text))
 
 
 class CudaFile:
-    """Collects the programs of one .cu file. Decorate a function that is named after a kernel and returns its Launch."""
+    """The programs of one .cu file. Decorate a function that is named after a kernel and returns its Launch."""
 
     def __init__(self, source):
         self.source = source
