@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -90,9 +89,7 @@ def admit_inputs(inputs: Sequence[TensorSpec], params: Params) -> Job:
     frame = admit_frame(params.source, inputs)
     rule, source = placement.Rule.of(params), (frame.width, frame.height)
     sizes = (params.width, params.height)
-    scaled = placement.scaled_size(
-        placement.PYTHON, rule, source, sizes, params.short_side, params.max_side or math.inf
-    )
+    scaled = placement.scaled_size(placement.PYTHON, rule, source, sizes, params.short_side, params.longest_side)
     canvas = [_canvas_side(params, name, side) for name, side in zip(("width", "height"), scaled, strict=True)]
     corner = [placement.offset(placement.PYTHON, rule, *sides) for sides in zip(scaled, canvas, strict=True)]
     return Job(frame, frame.images, canvas[0], canvas[1], (0, 0, *source, *corner, *scaled))

@@ -51,6 +51,11 @@ class Params(authoring.Params, frozen=True, kw_only=True):
         return 1 if self.color == "gray" else 3
 
     @property
+    def longest_side(self) -> int:
+        """`max_side`, or a length that no `short_side` can lead to."""
+        return self.max_side or MAX_SIDE**2
+
+    @property
     def pad_levels(self) -> list[int]:
         return [int(level) for level in self._per_channel(self.pad)]
 
@@ -90,9 +95,8 @@ class Params(authoring.Params, frozen=True, kw_only=True):
                 self.refuse("width", f"and height are needed for fit={self.fit!r}; or give short_side, or fit='pad'")
         elif self.fit == "pad" or (self.width is not None and self.fit != "crop"):
             self.refuse("short_side", f"goes with fit='crop', or with no width and height; fit is {self.fit!r}")
-        if self.multiple and self.width and self.height and self.fit != "pad":
-            if self.width % self.multiple or self.height % self.multiple:
-                self.refuse("multiple", f"must divide the width {self.width} and the height {self.height}")
+        if self.fit != "pad" and any((side or 0) % (self.multiple or 1) for side in (self.width, self.height)):
+            self.refuse("multiple", f"must divide the width {self.width} and the height {self.height}")
 
     def _check_levels(self) -> None:
         for field in ("pad", "scale", "mean", "std"):

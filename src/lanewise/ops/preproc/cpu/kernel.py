@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 from lanewise import lang
@@ -75,7 +74,7 @@ def program(plan: Plan[Facts]) -> Program:
         regions_port=len(frame.names),
         records_placement=params.placement,
         short_side=params.short_side or 0,
-        max_side=params.max_side or math.inf,
+        max_side=params.longest_side,
         placement=job.placement or (),
         matrix=color.MATRICES[params.matrix, params.range],
         pad=params.pad_levels,

@@ -1,0 +1,205 @@
+"""Preproc beside the best recipes in OpenCV, Pillow, PyTorch and kornia-rs."""
+
+from functools import partial
+
+import cv2
+import numpy as np
+from PIL import Image
+
+import lanewise as lw
+from benchmarks.harness import Race, case, optional, prepared
+from benchmarks.harness.inputs import aligned, photo
+
+torch, kornia_rs = optional("torch"), optional("kornia_rs")
+
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+IMAGENET = {"scale": 1 / 255, "mean": MEAN, "std": STD}
+FILTERS = {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST, "area": cv2.INTER_AREA, "cubic": cv2.INTER_CUBIC}
+YUV = {"nv12": "NV12", "nv21": "NV21", "i420": "I420", "yuyv": "YUYV", "uyvy": "UYVY", "nv16": "YUYV"}
+
+
+def camera_frame(source, width, height):
+    rgb = photo(width, height)
+    if source not in YUV:
+        return rgb if source == "rgb" else cv2.cvtColor(rgb, getattr(cv2, f"COLOR_RGB2{source.upper()}"))
+    if source in ("yuyv", "uyvy", "nv16"):
+        packed = cv2.cvtColor(rgb, getattr(cv2, f"COLOR_RGB2YUV_{YUV[source]}"))
+        return np.vstack(cv2.split(packed)) if source == "nv16" else packed
+    planar = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
+    chroma = planar[height:].reshape(2, -1)[:: -1 if source == "nv21" else 1]
+    return planar if source == "i420" else np.vstack([planar[:height], chroma.T.reshape(-1, width)])
+
+
+def opencv_letterbox(source, width, height, side, out, resize="linear", color="rgb"):
+    """The hand-written recipe, with every buffer reused. Returns a function of the frame."""
+    ratio = min(side / width, side / height)
+    w, h = round(width * ratio), round(height * ratio)
+    channels = {"gray": 1, "rgba": 4, "bgra": 4}.get(source, 3) if color == "rgb" else 1
+    canvas, planes = np.full((side, side, channels), 114, np.uint8), np.empty((4, side, side), np.uint8)
+    window = canvas[(side - h) // 2 :, (side - w) // 2 :][:h, :w]
+    converted, packed = np.empty((height, width, channels), np.uint8), np.empty((height, width, 2), np.uint8)
+    order = [planes[k] for k in ((2, 1, 0, 3) if source.startswith("bgr") else range(4))[:channels]]
+    code = f"YUV2RGB_{YUV[source]}" if source in YUV else f"{source.upper()}2GRAY" * (color == "gray" != source)
+    scaled = np.empty(out.shape[1:], np.float32)
+
+    def recipe(frame):
+        if source == "nv16":
+            frame = cv2.merge([frame[:height], frame[height:]], packed)
+        if code:
+            frame = cv2.cvtColor(frame, getattr(cv2, f"COLOR_{code}"), dst=converted)
+        cv2.resize(frame, (w, h), dst=window, interpolation=FILTERS[resize])
+        if out.dtype == np.int8:
+            return np.bitwise_xor(canvas, 128, out=out[0].view(np.uint8))
+        if out.shape[-1] == 3:
+            return np.multiply(canvas, np.float32(1 / 255), out=out[0])
+        if channels > 1:
+            cv2.split(canvas, order)
+        levels = canvas[..., 0] if channels == 1 else planes[:3]
+        if out.dtype == np.float32:
+            return np.multiply(levels, np.float32(1 / 255), out=out[0])
+        np.multiply(levels, np.float32(1 / 255), out=scaled)
+        return (
+            torch.from_numpy(out[0].view(np.int16)).view(getattr(torch, out.dtype.name)).copy_(torch.from_numpy(scaled))
+        )
+
+    return recipe
+
+
+def rows_read(height, scaled_height, resize):
+    """The share of the source's rows that have any weight."""
+    ratio = height / scaled_height
+    taps = {"nearest": 1, "linear": 1 if ratio % 2 == 1 else 2, "cubic": 4}.get(resize, ratio)
+    return min(taps / ratio, 1)
+
+
+@case("preproc/1080p", 1920, 1080)
+@case("preproc/720p", 1280, 720)
+@case("preproc/photo", 1000, 750)
+@case("preproc/enlarge", 500, 375)
+@case("preproc/nv12-int8", 1920, 1080, source="nv12", dtype="int8")
+@case("preproc/size/4k", 3840, 2160)
+@case("preproc/size/vga", 640, 480)
+@case("preproc/size/portrait", 1080, 1920)
+@case("preproc/size/odd", 1917, 1079, side=413)
+@case("preproc/size/unaligned", 1000, 750, offset=4)
+@case("preproc/source/rgb-to-gray", 1600, 900, source="rgb", color="gray")
+@case("preproc/tensor/nhwc", 1600, 900, source="rgb", layout="nhwc")
+@case("preproc/tensor/int8", 1600, 900, source="rgb", dtype="int8")
+@case("preproc/tensor/float16", 1600, 900, dtype="float16")
+@case("preproc/tensor/bfloat16", 1600, 900, dtype="bfloat16")
+def letterbox(width, height, source="bgr", side=640, resize="linear", color="rgb", offset=0, **tensor):
+    if tensor.get("dtype") == "int8":
+        tensor |= {"quant": (1 / 255, -128), "layout": "nhwc"}
+    fields = {"source": source, "color": color, "resize": resize, "fit": "letterbox", "pad": 114, "scale": 1 / 255}
+    frame, pre = camera_frame(source, width, height), lw.Preprocess(width=side, height=side, **fields, **tensor)
+    shape = (1, side, side, 3) if "layout" in tensor else (1, 1 if color == "gray" else 3, side, side)
+    out, theirs = (aligned(shape, tensor.get("dtype", "float32"), offset) for _ in range(2))
+    opencv = partial(opencv_letterbox(source, width, height, side, theirs, resize, color), frame)
+    peers = {"opencv": opencv}
+    if source in ("bgr", "nv12", "yuyv") and resize == "linear" and not tensor:
+
+        @prepared
+        def kornia():
+            fused = kornia_rs.Preprocessor(mode="letterbox", format=source, pad_value=114)
+            return partial(fused.run, frame.reshape(-1), width, height, side, side)
+
+        peers["kornia-rs"] = kornia
+
+    def verify(result):
+        opencv()
+        levels = 1.001 if resize in ("area", "cubic") else 0
+        np.testing.assert_allclose(result[0].astype(np.float32), theirs.astype(np.float32), rtol=0, atol=levels / 255)
+
+    share = rows_read(height, round(height * min(side / width, side / height)), resize)
+    return Race(
+        lambda: pre(frame, out=out), verify=verify, peers=peers, read=int(frame.nbytes * share), written=out.nbytes
+    )
+
+
+for name in ("rgb", "rgba", "bgra", "gray", *YUV):
+    case(f"preproc/source/{name}", 1600, 900, source=name)(letterbox)
+for name in ("nearest", "area", "cubic"):
+    case(f"preproc/filter/{name}", 1600, 900, resize=name)(letterbox)
+
+
+@case("preproc/classify", 1000, 750, "bilinear")
+@case("preproc/filter/pil_bicubic", 1000, 750, "bicubic")
+@case("preproc/filter/pil_bilinear-12mp", 4000, 3000, "bilinear")
+def classify(width, height, mode):
+    frame, w = photo(width, height), int(256 * width / height)
+    left, image, out = round((w - 224) / 2), Image.fromarray(frame), aligned((1, 3, 224, 224), np.float32)
+    fields = {"fit": "crop", "short_side": 256, "size_rounding": "floor", "resize": f"pil_{mode}"}
+    pre = lw.Preprocess(source="rgb", width=224, height=224, **fields, **IMAGENET)
+
+    def pillow():
+        pixels = np.asarray(image.resize((w, 256), getattr(Image, mode.upper())).crop((left, 16, left + 224, 240)))
+        return np.ascontiguousarray(((pixels / np.float32(255) - MEAN) / STD).transpose(2, 0, 1))
+
+    @prepared
+    def pytorch():
+        tensor = torch.from_numpy(frame).permute(2, 0, 1)[None]
+        mean, std = (torch.from_numpy(255 * values)[:, None, None] for values in (MEAN, STD))
+        resized = partial(torch.nn.functional.interpolate, tensor, (256, w), mode=mode, antialias=True)
+        return lambda: resized()[..., 16:240, left : left + 224].contiguous().float().sub_(mean).div_(std)
+
+    return Race(
+        ours=lambda: pre(frame, out=out),
+        peers={"pillow": pillow, "torch": pytorch},
+        verify=lambda result: np.testing.assert_allclose(result[0][0], pillow(), atol=2e-6),
+        read=frame.nbytes * 224 * 224 // (w * 256),
+        written=out.nbytes,
+    )
+
+
+@case("preproc/32-crops", 32)
+def crops(count):
+    frame, random = photo(1920, 1080), np.random.default_rng(0)
+    corner = random.integers(0, (1500, 600), (count, 2))
+    sides = random.integers((40, 80), (300, 450), (count, 2))
+    boxes = np.hstack([corner, corner + sides]).astype(np.int32)
+    small, planes = np.empty((256, 128, 3), np.uint8), np.empty((3, 256, 128), np.uint8)
+    out, theirs = (aligned((count, 3, 256, 128), np.float32) for _ in range(2))
+    gain, bias = (1 / (255 * STD))[:, None, None], (-MEAN / STD)[:, None, None]
+    pre = lw.Preprocess(source="rgb", width=128, height=256, **IMAGENET)
+
+    def opencv():
+        for target, (x1, y1, x2, y2) in zip(theirs, boxes.tolist(), strict=True):
+            cv2.split(cv2.resize(frame[y1:y2, x1:x2], (128, 256), dst=small), list(planes))
+            np.add(np.multiply(planes, gain, out=target), bias, out=target)
+        return theirs
+
+    return Race(
+        ours=lambda: pre.crops(frame, boxes, out=out),
+        peers={"opencv": opencv},
+        verify=lambda result: np.testing.assert_allclose(result[0], opencv(), atol=2e-6),
+        read=3 * int(sides.prod(1).sum()),
+        written=out.nbytes,
+    )
+
+
+@case("preproc/200-sizes")
+def many_sizes(side=640):
+    """More sizes than a `Preprocess` remembers, so it plans for every photo of every pass."""
+    large, sizes = photo(1400, 1400), np.random.default_rng(0).choice(1100**2, 200, replace=False)
+    frames = [large[: 300 + size // 1100, : 300 + size % 1100].copy() for size in sizes]
+    out, theirs = (aligned((1, 3, side, side), np.float32) for _ in range(2))
+    canvas, planes = np.empty((side, side, 3), np.uint8), np.empty((3, side, side), np.uint8)
+    pre = lw.Preprocess(source="bgr", width=side, height=side, fit="letterbox", pad=114, scale=1 / 255)
+
+    def opencv():
+        for frame in frames:
+            ratio = min(side / frame.shape[1], side / frame.shape[0])
+            w, h = round(frame.shape[1] * ratio), round(frame.shape[0] * ratio)
+            canvas.fill(114)
+            cv2.resize(frame, (w, h), dst=canvas[(side - h) // 2 :, (side - w) // 2 :][:h, :w])
+            cv2.split(canvas, list(planes[::-1]))
+            np.multiply(planes, np.float32(1 / 255), out=theirs[0])
+        return theirs
+
+    return Race(
+        ours=lambda: [pre(frame, out=out) for frame in frames],
+        peers={"opencv": opencv},
+        verify=lambda _: np.testing.assert_array_equal(out, opencv()),
+        read=sum(frame.nbytes for frame in frames),
+        written=len(frames) * out.nbytes,
+    )
