@@ -12,22 +12,35 @@ from lanewise.ops import cast
 torch = optional("torch")
 
 TENSOR = (3, 640, 640)
+FEATURES = (64, 160, 120)
 
 
 def as_torch(array):
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 
+def planes(shape, dtype, channels_last=False):
+    """Zeros of shape `[channels, height, width]`, in either order in memory."""
+    return aligned((*shape[1:], shape[0]), dtype).transpose(2, 0, 1) if channels_last else aligned(shape, dtype)
+
+
+@case("cast/small", "float32", "float16", shape=(4, 8, 8))
+@case("cast/nchw-to-nhwc", "float32", "float16", to_channels_last=True)
+@case("cast/nhwc-to-nchw-64", "float16", "float32", shape=FEATURES, channels_last=True)
 @case("cast/nhwc-to-nchw", "float32", "float16", channels_last=True)
+@case("cast/float16-to-bfloat16", "float16", "bfloat16")
+@case("cast/from-float8-e5m2", "float8_e5m2", "float32")
 @case("cast/from-float8", "float8_e4m3fn", "float32")
+@case("cast/from-bfloat16", "bfloat16", "float32")
 @case("cast/from-float16", "float16", "float32")
+@case("cast/float8-e5m2", "float32", "float8_e5m2")
 @case("cast/float8", "float32", "float8_e4m3fn")
 @case("cast/float16", "float32", "float16")
 @case("cast/bfloat16", "float32", "bfloat16")
-def convert(source, dtype, channels_last=False):
-    x = aligned((*TENSOR[1:], 3), source).transpose(2, 0, 1) if channels_last else aligned(TENSOR, source)
-    x[...] = normal(*TENSOR)
-    out, theirs = aligned(TENSOR, dtype), aligned(TENSOR, dtype)
+def convert(source, dtype, shape=TENSOR, channels_last=False, to_channels_last=False):
+    x = planes(shape, source, channels_last)
+    x[...] = normal(*shape)
+    out, theirs = planes(shape, dtype, to_channels_last), planes(shape, dtype, to_channels_last)
     return Race(
         ours=lambda: lw.cast(x, dtype, out=out),
         peers={

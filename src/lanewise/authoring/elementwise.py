@@ -21,7 +21,7 @@ Access = Literal["dense", "repeated", "strided", "crossed", "packed2", "packed3"
 
 MAX_OPERANDS = 4
 _PACKED: dict[int, Access] = {2: "packed2", 3: "packed3", 4: "packed4"}
-_ROWS: dict[Access, int] = {"crossed": 8} | {access: rows for rows, access in _PACKED.items()}
+_ROWS: dict[Access, int] = {"crossed": 8, **{access: rows for rows, access in _PACKED.items()}}
 # Planning does not know the tier, so blocks of several rows have one width on all of them.
 _BLOCK_LANES = 16
 # Elements in a run. Scattered runs are short so that the cache lines which one touches are still there for the next.
@@ -72,7 +72,8 @@ def plan_walk_of(source: TensorSpec, result: TensorSpec) -> Walk:
 
 def _all_dense(size: int, item_bytes: Sequence[int]) -> Walk:
     runs, inner = -(-size // _DENSE_RUN), _packed(size, item_bytes)
-    return Walk(("dense",) * len(item_bytes), WalkLayout.layout.pack(runs, _DENSE_RUN, 0, inner, *_NO_AXES[1:]))
+    access: tuple[Access, ...] = ("dense",)
+    return Walk(access * len(item_bytes), WalkLayout.layout.pack(runs, _DENSE_RUN, 0, inner, *_NO_AXES[1:]))
 
 
 def _packed(length: int, steps: Sequence[int]) -> bytes:

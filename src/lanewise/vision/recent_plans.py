@@ -3,29 +3,46 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.authoring import Operation
 from lanewise.codegen.tiers import active_tier
+from lanewise.contract.dtypes import DTYPES
 from lanewise.contract.errors import Error
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
 
-# Anything else, such as an array of scales, may have changed by the next call.
-_IMMUTABLE = frozenset([type(None), bool, int, float, str, np.float32, np.float64, np.int8, np.uint8, np.int64])
+_IMMUTABLE = frozenset([type(None), bool, int, float, str, *(dtype.type for dtype in DTYPES.values())])
+_LONGEST_ARRAY = 4096
 
 _Form = tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...]]
 
 
+class _Snapshot(NamedTuple):
+    """What an array of parameters holds now."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    content: bytes
+
+    def tolist(self) -> Any:
+        return np.frombuffer(self.content, self.dtype).reshape(self.shape).tolist()
+
+
 def plan_for(operation: Operation[Any], source: NDArray[Any], result: NDArray[Any], **fields: Any) -> Plan[Any]:
     """The plan of an operation that has one input, one output and these parameters."""
-    make = _plan if _IMMUTABLE.issuperset(map(type, fields.values())) else _plan.__wrapped__
     forms = (source.shape, source.dtype, source.strides), (result.shape, result.dtype, result.strides)
     tier = active_tier()
-    return make(operation, forms, (tier.name, tier.check_bounds), **fields)
+    if not _IMMUTABLE.issuperset(map(type, fields.values())):
+        for name, value in fields.items():
+            if type(value) is np.ndarray and value.dtype.kind in "fiu" and value.size <= _LONGEST_ARRAY:
+                fields[name] = _Snapshot(value.dtype, value.shape, value.tobytes())
+            elif type(value) not in _IMMUTABLE:
+                return _plan.__wrapped__(operation, forms, None, **fields)
+    return _plan(operation, forms, (tier.name, tier.check_bounds), **fields)
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -36,4 +53,5 @@ def _plan(operation: Operation[Any], forms: tuple[_Form, _Form], build: object, 
     except Error as error:
         error.operation = operation.name
         raise
-    return operation.check_inference(operation.request_type([source], [result], operation.params_type(**fields)))
+    plain = {name: value.tolist() if type(value) is _Snapshot else value for name, value in fields.items()}
+    return operation.check_inference(operation.request_type([source], [result], operation.params_type(**plain)))

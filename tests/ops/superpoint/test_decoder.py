@@ -32,6 +32,14 @@ def test_a_batch_equals_its_images_and_results_outlive_the_next_call():
         assert all(np.array_equal(getattr(points, name), getattr(alone, name)) for name in ("xy", "descriptors"))
 
 
+def test_a_runtime_with_threads_gives_the_same_bits():
+    heads, post = noise("superpoint", 70, 90, depth=128), lw.KeypointDecoder("superpoint", max_points=4000)
+    with lw.Runtime(threads=3) as runtime:
+        points, alone = post.replace(runtime=runtime)(heads), post(heads)
+    assert len(points) == 4000
+    assert all(np.array_equal(getattr(points, name), getattr(alone, name)) for name in ("xy", "score", "descriptors"))
+
+
 def test_a_decoder_prints_and_pickles_its_full_settings():
     post = pickle.loads(pickle.dumps(lw.KeypointDecoder("xfeat", radius=3)))
     assert repr(post).startswith("KeypointDecoder(profile='xfeat', score=0.05, max_points=4096, radius=3, border=0")

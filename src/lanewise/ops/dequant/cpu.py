@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from lanewise import lang
 from lanewise.authoring import Access, Call, Plan, Program, Walk
 from lanewise.ops.dequant.equations import dequantize
@@ -15,4 +17,4 @@ def program(plan: Plan[Walk]) -> Program:
 def kernel(call: Call, q_dtype: str, y_dtype: str, access: tuple[Access, ...]) -> None:
     source, result = lang.element_type(q_dtype), lang.element_type(y_dtype)
     lanes = max(16, lang.native_lanes(lang.i16))
-    walk_affine(call, source, result, access, lambda *given: dequantize(*given, result), lanes=lanes)
+    walk_affine(call, source, result, access, partial(dequantize, element=result), lanes=lanes)

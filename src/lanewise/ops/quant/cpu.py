@@ -27,11 +27,10 @@ def kernel(call: Call, x_dtype: str, q_dtype: str, access: tuple[Access, ...], r
     has_fma = target.family == "arm" or target.has("fma")
     # The larger quotients of 16-bit codes come near a tie too often for the short cut to pay.
     if rounding == "nearest" and result.bits == 8 and has_one_scale and has_fma:
-        lanes = lang.native_lanes(result)
-        walk_affine(call, source, result, access, lambda *given: _quantize_by_products(*given, result), lanes=lanes)
+        compute, lanes = functools.partial(_quantize_by_products, element=result), lang.native_lanes(result)
     else:
-        lanes = lang.native_lanes(lang.i16)
-        walk_affine(call, source, result, access, lambda *given: quantize(*given, result, rounding), lanes=lanes)
+        compute, lanes = functools.partial(quantize, element=result, rounding=rounding), lang.native_lanes(lang.i16)
+    walk_affine(call, source, result, access, compute, lanes=lanes)
 
 
 def _quantize_by_products(x: Value, scale: Value, zero_point: Value, element: lang.Type) -> Value:

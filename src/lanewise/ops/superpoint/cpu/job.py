@@ -59,6 +59,6 @@ class Job(NamedTuple):
     """A view of the `Constants`."""
     heads: list[Head]
 
-    def shared(self, part: str, element: lang.Type) -> Pointer:
+    def shared(self, part: str, element: lang.Type | lang.Record) -> Pointer:
         """The part of the shared scratch that a field of `Workspace` locates."""
         return self.call.shared.offset(getattr(self.plan, part)).cast(element)
