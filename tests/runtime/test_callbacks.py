@@ -52,6 +52,39 @@ def test_host_callbacks_run_up_to_in_flight_at_once_and_hold_up_nothing_else(sta
         job.wait()
 
 
+def test_a_host_callback_that_returns_its_result_is_told_to_write_it(runtime):
+    with pytest.raises(lw.ExecutionFailed, match="returned an array, which is lost"):
+        runtime.callback(lambda inputs, _: [inputs[0] + 1], [SPEC], [SPEC]).run([buffer()], [buffer()])
+
+
+def test_a_blocking_call_from_a_host_callback_takes_its_place_in_the_order(runtime, gate):
+    op, x, y, busy, submitted = increment(runtime), buffer(), buffer(), buffer(), threading.Event()
+    gate.hold(runtime, y=busy)
+
+    def nested(inputs, outputs):
+        submitted.wait(PATIENCE)
+        op.run(inputs, outputs)
+        for racing in (lambda: op.submit(inputs, outputs), lambda: op.run([busy], outputs)):
+            with pytest.raises(lw.InvalidBinding):
+                racing()
+
+    host = runtime.callback(nested, [SPEC], [SPEC]).submit([x], [y])
+    last = op.submit([y], [y], after=[op.submit([y], [y], after=[host])])
+    submitted.set()
+    last.wait(PATIENCE)
+    assert y[COUNT] == 3
+
+
+def test_a_job_after_a_host_callback_is_also_after_the_call_that_it_is_making(runtime, gate):
+    y, op = buffer(), increment(runtime)
+    host = runtime.callback(runtime.prepare(gate.request()).run, [SPEC], [SPEC]).submit([buffer()], [y])
+    until(lambda: gate.entered)
+    last = op.submit([y], [y], after=[host])
+    gate.open()
+    last.wait()
+    assert y[COUNT] == 2
+
+
 def test_a_host_callback_that_exits_fails_only_its_job(runtime):
     with pytest.raises(lw.ExecutionFailed, match="SystemExit"):
         runtime.callback(lambda *_: sys.exit()).run([], [])

@@ -1,5 +1,6 @@
 """Bad arguments get an error that names the field, and make no job."""
 
+import asyncio
 import pickle
 
 import numpy as np
@@ -33,6 +34,7 @@ def test_each_call_names_the_argument_at_fault(start, gate):
         ("target", lambda: runtime.prepare(request.make_executable(), target="abacus")),
         ("in_flight", lambda: runtime.prepare(request, in_flight=0)),
         ("function", lambda: runtime.callback(None)),
+        ("function", lambda: runtime.callback(asyncio.sleep)),
         ("inputs", lambda: runtime.callback(print, [buffer()])),
         ("outputs", lambda: runtime.callback(print, [], SPEC)),
         ("name", lambda: runtime.callback(print, name=3)),

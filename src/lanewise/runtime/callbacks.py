@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.contract.errors import Error, ExecutionFailed
@@ -78,7 +79,9 @@ class CallbackLane:
             self._idle -= 1
             if not self._idle:
                 self._add_thread()
+        self._scheduler.hosted[threading.get_ident()] = job
         error = _call(work)
+        self._scheduler.hosted.pop(threading.get_ident(), None)
         with self._lock:
             self._idle += 1
         self._scheduler.finish(job, error)
@@ -91,12 +94,22 @@ def _call(work: Work) -> Error | None:
     for view in views[:split]:
         view.flags.writeable = False
     try:
-        task.payload(views[:split], views[split:])
+        returned = task.payload(views[:split], views[split:])
     except BaseException as cause:
         error = ExecutionFailed(f"raised {type(cause).__name__}: {_text_of(cause)}", operation=work.name)
         error.__cause__ = cause
         return error
+    if views[split:] and _holds_other_arrays(returned, views[split:]):
+        message = "returned an array, which is lost; write it into its output, as in outputs[0][...] = result"
+        return ExecutionFailed(message, operation=work.name, field="outputs")
     return None
+
+
+def _holds_other_arrays(returned: object, outputs: list[NDArray[Any]]) -> bool:
+    """Returning an output is harmless: `lambda inputs, outputs: np.exp(inputs[0], out=outputs[0])` does."""
+    items = returned if isinstance(returned, list | tuple) else [returned]
+    arrays = [item for item in items if isinstance(item, np.ndarray) and item.size]
+    return bool(arrays) and not any(np.may_share_memory(array, output) for array in arrays for output in outputs)
 
 
 def _text_of(error: BaseException) -> str:

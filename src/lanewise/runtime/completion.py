@@ -33,13 +33,14 @@ _ENDINGS: dict[int, tuple[type[Error], str]] = {
 class Completion:
     """Dropping it changes nothing: the job runs, and its buffers stay alive until it has."""
 
-    __slots__ = ("__weakref__", "_after", "_callbacks", "_error", "_record", "_scheduler", "_work")
+    __slots__ = ("__weakref__", "_after", "_callbacks", "_error", "_host", "_record", "_scheduler", "_work")
 
     def __init__(self, scheduler: Scheduler, work: Work, record: bytearray, after: tuple[Completion, ...]) -> None:
         self._scheduler = scheduler
         self._record = record
         self._work: Work | None = work
         self._after = after
+        self._host: Completion | None = None
         self._error: Error | None = None
         self._callbacks: list[Callable[[Completion], object]] = []
 
@@ -114,6 +115,17 @@ class Completion:
     def _state(self) -> int:
         state: int = self._scheduler.native.state(self._record)
         return state
+
+    def _is_hosted_before(self, other: Completion) -> bool:
+        """Whether this job is part of a host callback's job, which `other` is or comes after."""
+        if self._host is None:
+            return False
+        seen, frontier = {other}, [other]
+        while frontier:
+            earlier = set(frontier.pop()._after) - seen
+            seen |= earlier
+            frontier += earlier
+        return self._host in seen
 
     def _wait_at_most(self, timeout: float) -> int:
         if not isinstance(timeout, numbers.Real) or timeout != timeout:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import numbers
 import reprlib
 import weakref
@@ -104,8 +105,10 @@ class Runtime:
         The specs are its contract: buffers are checked, kept and ordered as a kernel's are. At most `in_flight` calls
         run at once. `name` stands for it in errors.
         """
-        if not callable(function):
-            raise InvalidRequest(f"function must be callable, got {type(function).__name__}", field="function")
+        if not callable(function) or inspect.iscoroutinefunction(function):
+            raise InvalidRequest(
+                f"function must be a callable that is not async, got {function!r:.80}", field="function"
+            )
         plan = plan_callback(getattr(function, "__name__", "callback") if name is None else name, inputs, outputs)
         arena = self._scheduler.reserve(plan.recipe, _count("in_flight", in_flight, MAX_IN_FLIGHT))
         return Prepared(self, Task(plan, describe(plan), arena, self._callback_lane, function), None)

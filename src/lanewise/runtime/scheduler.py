@@ -59,6 +59,8 @@ class Scheduler:
         for bell in BELLS:
             posix.make_condition(address + Pool.offsets[bell])
         self.refused = 0
+        self.hosted: dict[int, Completion] = {}
+        """The host callback that each thread is in."""
         self._lock = threading.RLock()
         self._workers: list[ctypes.c_void_p] = []
         self._services: list[threading.Thread] = []
@@ -113,7 +115,7 @@ class Scheduler:
         try:
             live[id(record)] = job
             while verdict := self.native.submit(self.pool, record, records, caller_waits):
-                self._resolve(verdict, work, record)
+                self._resolve(verdict, job, work, caller_waits)
         except BaseException:
             if job._state() == State.NEW:
                 live.pop(id(record), None)
@@ -131,18 +133,22 @@ class Scheduler:
                 raise InvalidRequest(message, operation=work.name, field="after")
         return jobs
 
-    def _resolve(self, verdict: int, work: Work, record: bytearray) -> None:
+    def _resolve(self, verdict: int, job: Completion, work: Work, caller_waits: bool) -> None:
         """Raise the refusal, or return once it is worth submitting again."""
+        host = self.hosted.get(threading.get_ident())
         if verdict == Verdict.MAY_RACE:
-            rival = self.live.get(read(Job, record, "rival"))
-            if rival and (theirs := rival._work) and (race := race_between(work, theirs)) and not rival.done():
+            # A blocking call from a host callback is part of that job, and so has its place in the order.
+            job._host = host if caller_waits else None
+            rival = self.live.get(read(Job, job._record, "rival"))
+            race = rival and (theirs := rival._work) and race_between(work, theirs)
+            if rival and race and not (job._is_hosted_before(rival) or rival._is_hosted_before(job) or rival.done()):
                 self._refuse(race)
         elif verdict == Verdict.FULL:
             message = f"the queue is full (queue_depth={self.queue_depth})"
             if self.on_full == "raise":
                 self._refuse(QueueFull(f"{message}; wait for a job, or raise the depth", operation=work.name))
             # The queue may be full of jobs that come after the very callback which is submitting.
-            if threading.current_thread() in self._services[1:]:
+            if host:
                 self._refuse(QueueFull(f"{message}, and a host callback cannot wait for room", operation=work.name))
             self.native.wait_for_room(self.pool, SLICE_NANOSECONDS)
         elif verdict == Verdict.NO_THREADS:
