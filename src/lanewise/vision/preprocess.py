@@ -208,4 +208,4 @@ def _regions(boxes: Any) -> NDArray[np.int32]:
     except (TypeError, ValueError) as error:
         message = f"boxes_xyxy must be [n, 4] finite numbers below 2**31, {error}"
         raise InvalidRequest(message, operation=_NAME, field="boxes_xyxy") from None
-    return whole.astype(np.int32)
+    return np.asarray(whole, np.int32)

@@ -39,12 +39,11 @@ def above_black(y: Value, matrix: Any) -> Value:
 def yuv_sums(level: Value, u: Value, v: Value, matrix: Any) -> list[Value]:
     """Red, green and blue times 2**20, from i32 `above_black(y)`, u and v. Shift and clip them for the pixel."""
     luma, half = level * matrix.luma, 1 << YUV_BITS - 1
-    u, v = u - 128, v - 128
-    # Pixels that share their chroma share all that is in brackets.
+    # Taking 128 from u and v joins the constant, and pixels that share their chroma share all but `luma`.
     return [
-        luma + (half + v * matrix.red_v),
-        luma + (half - v * matrix.green_v - u * matrix.green_u),
-        luma + (half + u * matrix.blue_u),
+        luma + (v * matrix.red_v + (half - 128 * matrix.red_v)),
+        luma + ((half + 128 * (matrix.green_v + matrix.green_u)) - v * matrix.green_v - u * matrix.green_u),
+        luma + (u * matrix.blue_u + (half - 128 * matrix.blue_u)),
     ]
 
 

@@ -72,10 +72,10 @@ def blend_rows(upper: Value, lower: Value, upper_weight: Value, lower_weight: Va
 
 
 class Taps(NamedTuple):
-    """`count` consecutive source pixels from `start`. `weight(k)` is the k-th's i32 weight, and 0 from `count` on."""
+    """`length` consecutive source pixels from `start`. `weight(k)` is the k-th's i32 weight, and 0 from `length` on."""
 
     start: Value
-    count: Value
+    length: Value
     weight: Callable[[Value], Value]
 
 
@@ -120,7 +120,8 @@ def _pillow(shape: Callable[[Value], Value], support: float) -> Filter:
 
         def weight(k: Value) -> Value:
             share = raw(k) / total
-            return (share * 2.0**bits + lang.select(share < 0, share.type(-0.5), 0.5)).to(i32)
+            rounded: Value = share * 2.0**bits + lang.select(share < 0, share.type(-0.5), 0.5)
+            return rounded.to(i32)
 
         return Taps(start, count, weight)
 

@@ -61,7 +61,7 @@ class ManyTaps:
             taps = filter.taps(picture.column_indices(block), picture.columns, filter.x_bits, self._grows)
             first.value = lang.select(block == 0, taps.start[0], first.value)
             starts[block] = taps.start - first.value
-            pairs = filters.largest(taps.count) + 1 >> 1
+            pairs = filters.largest(taps.length) + 1 >> 1
             reach.value = lang.maximum(reach.value, starts[block][-1] + 2 * pairs)
             self._ends[block + 1] = self._ends[block] + pairs.to(i64)
             previous = lang.var(taps.start)
@@ -139,11 +139,11 @@ class ManyTaps:
         """`open_row(y, which)` gives the loader of the first or second row of a pair."""
         filter, sums = self._filter, self._sums
         shift = filter.y_bits + filter.fraction_bits
-        with lang.loop(0, taps.count, 2) as k:
-            first, second = (open_row(taps.start + lang.minimum(k + which, taps.count - 1), which) for which in (0, 1))
+        with lang.loop(0, taps.length, 2) as k:
+            first, second = (open_row(taps.start + lang.minimum(k + which, taps.length - 1), which) for which in (0, 1))
             both = zip(_limbs(taps.weight(k), filter.y_bits), _limbs(taps.weight(k + 1), filter.y_bits), strict=True)
             limbs = [lang.interleave_blocks(self._words(even), self._words(odd))[0] for even, odd in both]
-            is_first, is_last = k == 0, k + 2 >= taps.count
+            is_first, is_last = k == 0, k + 2 >= taps.length
             with lang.loop(registers) as register:
                 halves = [
                     lang.var(_weighted(pairs, limbs))
@@ -153,7 +153,8 @@ class ManyTaps:
                     for half, total in enumerate(halves):
                         total.value += sums[2 * register + half]
                 with lang.when(is_last):
-                    store(register, _levels(*(total.value + (1 << shift - 1) for total in halves), shift, clip=True))
+                    lower, upper = (total.value + (1 << shift - 1) for total in halves)
+                    store(register, _levels(lower, upper, shift, clip=True))
                 with lang.otherwise():
                     for half, total in enumerate(halves):
                         sums[2 * register + half] = total.value

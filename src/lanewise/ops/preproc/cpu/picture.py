@@ -94,7 +94,8 @@ class RowCache:
     @property
     def finished_row(self) -> Pointer:
         """Room for one more row, which is not cached."""
-        return self._memory + self._slots * self._registers
+        row: Pointer = self._memory + self._slots * self._registers
+        return row
 
     def row(self, y: Value) -> Pointer:
         """Row y, an i32. Fetching it leaves its two neighbours in place."""

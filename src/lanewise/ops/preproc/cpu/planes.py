@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from lanewise import lang
 from lanewise.authoring import Call, TensorSpec
-from lanewise.lang import Pointer, Value, i64, u8
+from lanewise.lang import Pointer, Value, i32, i64, u8
 from lanewise.ops.preproc.frames import YUV_SOURCES, Frame, Plane
 from lanewise.ops.preproc.request import Params
 from lanewise.ops.preproc.scratch import MARGIN
@@ -82,6 +82,20 @@ def _readable_parts(plane: Plane) -> list[Plane]:
     return [plane._replace(components=(component,)) for component in plane.components]
 
 
+class Samples(NamedTuple):
+    """One component's samples, where they lie in the loaded bytes. LLVM does not always merge two shuffles into one."""
+
+    loaded: Value
+    places: Sequence[int]
+
+    def packed(self) -> Value:
+        return lang.shuffle(self.loaded, self.places)
+
+    def widened(self, chosen: Sequence[int]) -> Value:
+        """Some of the samples, as i32."""
+        return lang.shuffle(self.loaded, [at for k in chosen for at in (self.places[k], None, None, None)]).view(i32)
+
+
 class PlaneRows:
     """One plane of one image, while the kernel is traced."""
 
@@ -101,7 +115,8 @@ class PlaneRows:
     def holds(self, start: Pointer, size: Value) -> Value:
         """Whether so many bytes lie between the tensor's two ends. Row padding may be among them."""
         offset = (start.address - self._tensor.address).to(i64)
-        return (offset >= self._address.low) & (offset + size <= self._address.high)
+        inside: Value = (offset >= self._address.low) & (offset + size <= self._address.high)
+        return inside
 
     def copy(self, destination: Pointer, first: Pointer, count: Value) -> None:
         """Copy the bytes of one or more samples, and none beyond them."""
@@ -128,10 +143,10 @@ class PlaneRows:
         samples: Pointer = found.value
         return samples
 
-    def load(self, samples: Pointer, x: Value, pixels: int) -> list[Value]:
-        """Each component's u8 samples for `pixels` pixels, from pixel x of what `readable` gave."""
+    def load(self, samples: Pointer, x: Value, pixels: int) -> list[Samples]:
+        """Each component's samples for `pixels` pixels, from pixel x of what `readable` gave."""
         step, count = self.form.step or 1, pixels >> self.form.shift_x
         lowest = (count - 1) * min(step, 0)
         loaded = (samples + ((x >> self.form.shift_x) * step + lowest)).load(count * abs(step))
         places = [k * step - lowest for k in range(count)]
-        return [lang.shuffle(loaded, [place + at for place in places]) for at in self.form.components]
+        return [Samples(loaded, [place + at for place in places]) for at in self.form.components]

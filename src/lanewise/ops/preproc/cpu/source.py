@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lanewise import lang
@@ -99,7 +99,7 @@ class SourceRows:
         lanes = lang.native_lanes(u8)
         rows = [plane.readable(start, y, pixels, self._workspace.spare(k)) for k, plane in enumerate(self._planes)]
         with lang.loop(0, pixels, lanes) as x:
-            loaded: Sequence[Value] = [
+            loaded = [
                 component
                 for plane, row in zip(self._planes, rows, strict=True)
                 for component in plane.load(row, x, lanes)
