@@ -11,12 +11,17 @@ TARGETS = list(table.TARGETS)
 
 @functools.cache
 def edges(availability):
-    """The least target at its least version, that target one version earlier, and the target below it."""
+    """The least target and the one that has the form earliest, each at its least version and the one before.
+
+    Also the target below the least.
+    """
     least = availability.targets[0]
-    version = availability.version_for(least)
-    found = [(least, version)]
-    if version > table.TARGETS[least].version:
-        found.append((least, table.VERSIONS[table.VERSIONS.index(version) - 1]))
+    found = []
+    for target in dict.fromkeys((least, min(availability.targets, key=availability.version_for))):
+        version = availability.version_for(target)
+        found.append((target, version))
+        if version > table.TARGETS[target].version:
+            found.append((target, table.VERSIONS[table.VERSIONS.index(version) - 1]))
     if least != TARGETS[0]:
         found.append((TARGETS[TARGETS.index(least) - 1], table.LATEST_VERSION))
     return found

@@ -45,4 +45,4 @@ def test_the_manuals_examples_of_spellings_that_only_ptxas_takes_are_true():
     examples = [each for each in re.findall(r"`([^`]+)`", section) if each != "ptxas"]
     assert examples == [statement.partition(" ")[0].rstrip(";") for statement in ONLY_PTXAS]
     assert [spelling for spelling in examples if lookup(spelling)] == []
-    assert judge.complaints(ONLY_PTXAS, "sm_107a", table.LATEST_VERSION) == [[]] * len(ONLY_PTXAS)
+    assert judge.complaints(ONLY_PTXAS, "sm_90a", table.LATEST_VERSION) == [[]] * len(ONLY_PTXAS)

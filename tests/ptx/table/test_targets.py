@@ -64,13 +64,17 @@ def test_each_target_has_the_forms_that_ptxas_gives_it():
     leniencies_seen(samples.representatives(4), boundaries.every_target)
 
 
+def _stands_alone(form):
+    """Only a call can give `ld.param::func` its address, and `cvta.u32` needs 32-bit code, which ptxas has dropped."""
+    return not (form.opcode == "ld" and _has(form, "param::func")) and not (form.opcode == "cvta" and _has(form, "u32"))
+
+
 def failures_to_assemble(forms):
     """Takes the forms down to machine code, each for the least of its targets that ptxas generates code for."""
     groups = collections.defaultdict(list)
     for form in forms:
         target = next((name for name in form.targets if _number(name) >= 75), None)
-        # ptxas reads `cvta.u32`, but it no longer generates code with 32-bit generic addresses.
-        if target is not None and not (form.opcode == "cvta" and _has(form, "u32")):
+        if target is not None and _stands_alone(form):
             # One kernel cannot mix CTA groups, and has registers for only a few accumulators of wgmma.
             groups[target, form.fields.get("cta_group"), 4 if form.opcode == "wgmma" else 500].append(form)
     for (target, _, size), group in groups.items():

@@ -30,7 +30,7 @@ NEEDS = {
     **COMMON_NEEDS,
     "!space": "2.0 sm_20",
     "space=param::entry": "8.3",
-    "space=param::func": "8.3 sm_20",
+    "space=param::func": "8.3",
     "sem=weak|relaxed|acquire|release": "6.0 sm_70",
     "sem=volatile": "1.1",
     "sem=volatile space=local": "9.1",

@@ -130,10 +130,11 @@ FAMILIES = (
             f"sparse={ORDERED}": "8.5",
             "atype=e3m2|e2m3|e2m1": GEFORCE,
             "btype=e3m2|e2m3|e2m1": GEFORCE,
+            "kind dtype=f16": "8.7",
             "sparse kind dtype=f16": GEFORCE,
         },
-        # LLVM 22 has no intrinsic with a rounding mode, and selects those with a kind on too few targets.
-        tier={"kind": Tier.ASM, "rnd": Tier.ASM, "": Tier.INTRINSIC},
+        # LLVM 22 has no intrinsic with a rounding mode, and selects the other two groups on too few targets.
+        tier={"kind": Tier.ASM, "rnd": Tier.ASM, "shape=m8n8k128": Tier.ASM, "": Tier.INTRINSIC},
         sparse=f"sp {ORDERED}",
         alayout="row",
         blayout="col",
