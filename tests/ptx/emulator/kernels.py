@@ -36,9 +36,13 @@ def launch(text, arrays, grid=1, block=32, assemble=True, **options):
     return ptx.emulate(text, grid=grid, block=block, args=list(arrays), **options)
 
 
+def _words(grid, block):
+    return np.zeros(np.prod(grid) * np.prod(block), np.uint32)
+
+
 def run(body, *, top="", grid=1, block=32, options=None, **arrays):
     """Returns `out`, which is by default a 32-bit word for each thread."""
-    arrays.setdefault("out", np.zeros(grid * block, np.uint32))
+    arrays.setdefault("out", _words(grid, block))
     launch(module(body, arrays, top), arrays.values(), grid, block, **(options or {}))
     return arrays["out"]
 
@@ -50,7 +54,7 @@ def marked_line(text, mark="// here"):
 
 def fault(body, *, top="", grid=1, block=32, options=None, **arrays):
     """The error of a kernel that must fail at the line which ends in `// here`."""
-    arrays.setdefault("out", np.zeros(grid * block, np.uint32))
+    arrays.setdefault("out", _words(grid, block))
     text = module(body, arrays, top)
     with pytest.raises(ptx.EmulationError) as caught:
         launch(text, arrays.values(), grid, block, **(options or {}))

@@ -17,6 +17,7 @@ from lanewise.ptx.emulator.instructions import (
     mbarrier,
     mma,
     tensors,
+    video,
     warp,
     wgmma,
     wmma,
@@ -40,7 +41,7 @@ _HINTS = """cache/prefetch cache/prefetchu cache/applypriority cache/discard con
     tensor_copy/cp.async.bulk.prefetch.tensor"""
 _DECODERS: dict[str, Decoder] = dict.fromkeys(_HINTS.split(), instructions.nothing) | {
     key: decoder
-    for module in (atomics, barriers, calls, control, copies, loads, mbarrier, mma, tensors, warp, wgmma, wmma)
+    for module in (atomics, barriers, calls, control, copies, loads, mbarrier, mma, tensors, video, warp, wgmma, wmma)
     for keys, decoder in module.DECODERS.items()
     for key in keys.split()
 }

@@ -39,38 +39,6 @@ class Emulation:
     instructions: int
 
 
-def emulate(
-    module: str | bytes | tree.Module,
-    entry: str | None = None,
-    *,
-    grid: Extent,
-    block: Extent,
-    args: Sequence[Any] = (),
-    shared_bytes: int = 0,
-    cluster: Extent | None = None,
-    sanitize: bool = True,
-    max_instructions: int | None = MAX_INSTRUCTIONS,
-    progress: Callable[[int, int], None] | None = None,
-) -> Emulation:
-    """Runs one kernel of a PTX module on the CPU. `entry` may be left out if the module has only one.
-
-    An array in `args` is a buffer in global memory, updated in place; a NumPy scalar is passed by value; None is a null
-    pointer. `max_instructions` is each thread's budget. `progress(done, total)` is told about finished blocks.
-    Raises EmulationError, which gives the kind of fault and its line, block and thread.
-    """
-    return LoadedModule(module).launch(
-        entry,
-        grid=grid,
-        block=block,
-        args=args,
-        shared_bytes=shared_bytes,
-        cluster=cluster,
-        sanitize=sanitize,
-        max_instructions=max_instructions,
-        progress=progress,
-    )
-
-
 class LoadedModule:
     """A module on an emulated device. Decoded kernels and the module's variables last from launch to launch.
 
@@ -115,10 +83,10 @@ class LoadedModule:
         max_instructions: int | None = MAX_INSTRUCTIONS,
         progress: Callable[[int, int], None] | None = None,
     ) -> Emulation:
-        """As `emulate`. `args` may also be the whole block of parameters, as bytes."""
+        """As `ptx.emulate`. `args` may also be the whole block of parameters, as bytes."""
         program = self.program(entry)
         geometry = check_geometry(program.entry.function, grid, block, cluster)
-        _check_options(program, shared_bytes, max_instructions)
+        _check_options(program, shared_bytes, max_instructions, progress)
         batch = _batch_blocks(program, geometry, shared_bytes, sanitize)
         binding = Binding(self.memory)
         instructions = 0
@@ -146,7 +114,7 @@ def _address_size(module: tree.Module) -> int:
     return module.address_size or 32
 
 
-def _check_options(program: Program, shared_bytes: int, max_instructions: int | None) -> None:
+def _check_options(program: Program, shared_bytes: int, max_instructions: int | None, progress: object) -> None:
     room = MAX_SHARED_BYTES - program.shared.static_bytes
     if not isinstance(shared_bytes, int | np.integer) or not 0 <= shared_bytes <= room:
         message = f"shared_bytes must be an integer from 0 to {room}, got {shared_bytes!r}"
@@ -154,6 +122,9 @@ def _check_options(program: Program, shared_bytes: int, max_instructions: int | 
     if max_instructions is not None and (not isinstance(max_instructions, int | np.integer) or max_instructions < 1):
         message = f"max_instructions must be a positive integer or None, got {max_instructions!r}"
         raise EmulationError(message, kind="launch", field="max_instructions")
+    if progress is not None and not callable(progress):
+        message = f"progress must be a function of (done, total) or None, got {progress!r}"
+        raise EmulationError(message, kind="launch", field="progress")
     if not sys.float_info.min / 2 > 0:
         message = "this thread flushes subnormal numbers to zero, which would change results; switch that off"
         raise EmulationError(message, kind="launch")

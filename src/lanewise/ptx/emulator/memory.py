@@ -29,6 +29,8 @@ def _cell_type(size: int) -> np.dtype[Any]:
 class Region:
     """Bytes that are read and written as aligned cells. A row holds the bytes of one cell, a power of two of them."""
 
+    address = 0
+
     def __init__(self, data: Array) -> None:
         self.data = data
 
@@ -40,7 +42,9 @@ class Region:
         self._cells(size)[offsets >> size.bit_length() - 1] = np.ascontiguousarray(rows).view(_cell_type(size))[:, 0]
 
     def _cells(self, size: int) -> Array:
-        return self.data[: len(self.data) & -size].view(_cell_type(size))
+        """The cells start at the first aligned address, less than one cell into the data."""
+        data = self.data[-self.address % size :]
+        return data[: len(data) & -size].view(_cell_type(size))
 
 
 class Buffer(Region):
@@ -61,20 +65,35 @@ class Memory:
         self.buffers: list[Buffer] = []
         self._next = {"const": CONST, "global": _WIDE_GAP if address_size == 64 else GLOBAL}
 
-    def map(self, array: Array, *, name: str = "a buffer", space: str = "global") -> int:
-        """Makes all the bytes that an array spans visible. Returns the address of its first element."""
+    def map(self, array: Array, *, name: str = "a buffer", space: str = "global", at: int | None = None) -> int:
+        """Makes all the bytes that an array spans visible. Returns the address of its first element, `at` if given."""
         data, first = _span(array)
-        address = self._next.get(space, PARAM)
-        if space != "param":
-            wide = space == "global" and self.address_size == 64
-            gap = _WIDE_GAP if wide else _NARROW_GAP if space == "global" else 1024
-            following = round_up(address + len(data), gap) + gap
-            if following > min(WINDOWS[space][1], 1 << self.address_size):
-                message = f"{name} does not fit in the {space} addresses that a {self.address_size}-bit module has left"
-                raise EmulationError(message, kind="limit")
-            self._next[space] = following
+        if at is None:
+            address = PARAM if space == "param" else self._allocate(len(data), name, space)
+        else:
+            address = at - first
+            if not GLOBAL <= address <= min(WINDOWS["global"][1], 1 << self.address_size) - len(data):
+                raise EmulationError(f"{name} cannot lie at {at:#x}, outside the global addresses", kind="launch")
+            if other := self._overlapping(address, len(data)):
+                raise EmulationError(f"{name} cannot lie at {at:#x}, where {other.name} is", kind="launch")
         bisect.insort(self.buffers, Buffer(data, name, space, address), key=_start)
         return address + first
+
+    def _allocate(self, size: int, name: str, space: str) -> int:
+        gap = 1024 if space != "global" else _WIDE_GAP if self.address_size == 64 else _NARROW_GAP
+        address = self._next[space]
+        while other := self._overlapping(address, size):
+            address = round_up(other.end, gap) + gap
+        following = round_up(address + size, gap) + gap
+        if following > min(WINDOWS[space][1], 1 << self.address_size):
+            message = f"{name} does not fit in the {space} addresses that a {self.address_size}-bit module has left"
+            raise EmulationError(message, kind="limit")
+        self._next[space] = following
+        return address
+
+    def _overlapping(self, address: int, size: int) -> Buffer | None:
+        last = self.find(address + max(size, 1) - 1)
+        return last if last and max(last.end, last.address + 1) > address else None
 
     def unmap(self, address: int) -> None:
         """Ends a mapping. Its addresses are not used again, so a stale pointer faults."""

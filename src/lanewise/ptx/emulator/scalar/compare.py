@@ -10,7 +10,7 @@ from lanewise.ptx.emulator.scalar.bits import LOGIC
 from lanewise.ptx.emulator.scalar.formats import FORMATS
 from lanewise.ptx.table import Form, bits
 
-_TESTS: dict[str, Function] = {
+TESTS: dict[str, Function] = {
     "eq": np.equal,
     "ne": lambda a, b: (a < b) | (a > b) if a.dtype.kind == "f" else a != b,
     "lt": np.less,
@@ -47,7 +47,7 @@ def _numbers(form: Form, type_name: str) -> Function:
 
 
 def _comparison(form: Form) -> Function:
-    test, numbers = _TESTS[form.fields["cmp"]], _numbers(form, form.fields["type"])
+    test, numbers = TESTS[form.fields["cmp"]], _numbers(form, form.fields["type"])
     return lambda a, b: test(numbers(a), numbers(b))
 
 
