@@ -34,7 +34,7 @@ def matmul_wgmma(a: ptx.tma.Map, b: ptx.tma.Map, c: Ptr[f32], m: u32, n: u32, k:
         ptx.tma.load(a_tile, a, (first_row, step * DEPTH), stage.filled)
         ptx.tma.load(a_tile + TILE * DEPTH, b, (first_column, step * DEPTH), stage.filled)
 
-    # The shuffle shows ptxas that a warp's threads agree, so it keeps the descriptors in uniform registers.
+    # The shuffle lets ptxas see that all threads of a warp take the same side of the branch.
     warpgroup = ptx.warp.shuffle(thread // 128, 0)
     with lang.when(warpgroup < CONSUMERS // 128):
         top = warpgroup * product.m

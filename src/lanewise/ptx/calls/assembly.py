@@ -17,6 +17,8 @@ from lanewise.ptx.table import Effects, Kind, Memory, Operand, Role
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "i128": "q", "float": "f", "double": "d"}
 # These take a byte in a 16-bit register, where the table says that it may be wider.
 _TAKE_WIDE_BYTES = ("ld", "ldu", "st", "cvt")
+# Among several instructions, one may write its result before a later one has read its inputs.
+_EARLY_RESULT = "=&"
 _MEMORY = {
     Memory.PURE: "willreturn memory(none)",
     Memory.OBSERVABLE: "memory(inaccessiblemem: readwrite)",
@@ -81,7 +83,8 @@ class Assembly:
         for index in range(len(self._inputs)):
             text = text.replace(f"${{in{index}}}", f"${len(self._outputs) + index}")
         registers = [_register_type(type) for type in self._outputs]
-        constraints = [f"={_CONSTRAINTS[type.ir]}" for type in registers]
+        writes = _EARLY_RESULT if len(statements) > 1 else "="
+        constraints = [f"{writes}{_CONSTRAINTS[type.ir]}" for type in registers]
         constraints += [_CONSTRAINTS[value.type.ir] if tie is None else str(tie) for value, tie in self._inputs]
         constraints += ["~{memory}"] * (effects.memory is Memory.CLOBBERS)
         callee = "asm" if effects.memory is Memory.PURE else "asm sideeffect"

@@ -96,6 +96,8 @@ def sreg(name: str) -> Any:
         raise KernelError(f'a special register has a name such as "%tid.x", got {name!r}', operation="ptx.sreg")
     register = table.resolve_special_register(name)
     require(name, register.availability)
+    if name.startswith("%perctamemory"):
+        raise KernelError("it needs the directive .minperctamemory, which lang.kernel cannot write", operation=name)
     if register.count:
         return tuple(sreg(f"{name}.{axis}") for axis in "xyzw")
     type = value_type(register.type)
@@ -174,6 +176,6 @@ def _tie(call: Call, values: Sequence[lang.Value]) -> tuple[lang.Value, ...]:
 
 def _require_register_bound() -> None:
     kernel = gpu_trace("setmaxnreg").kernel
-    if kernel and not (kernel.bounds.block or kernel.bounds.max_threads or kernel.bounds.max_registers):
-        message = "ptxas ignores it unless it knows the registers at entry; use @lang.kernel(block=...)"
-        raise KernelError(message, operation="setmaxnreg", field="block")
+    if kernel and not (kernel.bounds.min_blocks or kernel.bounds.max_registers):
+        message = "ptxas ignores it unless it knows the registers at entry; use @lang.kernel(block=..., min_blocks=1)"
+        raise KernelError(message, operation="setmaxnreg", field="min_blocks")

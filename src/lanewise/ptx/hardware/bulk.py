@@ -1,4 +1,4 @@
-"""Bulk copies of contiguous bytes (sm_90 and above). One thread starts each. Addresses and sizes are multiples of 16."""
+"""Bulk copies of contiguous bytes (sm_90 and above). One thread starts each. Places and sizes are multiples of 16."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ COMPLETE_TX = "mbarrier::complete_tx::bytes"
 def load(
     destination: lang.Pointer, source: lang.Pointer, size: Number, barrier: Barrier, *, multicast: Number | None = None
 ) -> None:
-    """Start to copy into shared memory, from global memory or from this block's to another's. `barrier` counts the bytes.
+    """Start to copy into shared memory, from global memory or from this block's to another's. `barrier` counts bytes.
 
     `multicast` is a u16 mask of the cluster's blocks, each of which gets the data and the signal at the same places.
     """

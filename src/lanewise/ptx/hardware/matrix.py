@@ -14,7 +14,7 @@ __all__ = ["load", "store", "transpose"]
 def load(
     row: lang.Pointer, count: int = 4, *, transposed: bool = False, shape: str = "m8n8", stored: str | None = None
 ) -> lang.Value:
-    """`count` matrices, as a vector of the pointer's element type: 32 bits of each in every thread, as `mma` takes them.
+    """`count` matrices, as a vector of the pointer's element type: 32 bits of each in a thread, as `mma` takes them.
 
     Lane `8 * i + r` points to row `r` of matrix `i`, which is 16 aligned bytes of shared memory. The shapes "m16n16"
     and "m8n16" move bytes, and `stored` ("b6x16_p32", "b4x16_p64" or "s4") unpacks narrower elements into them.

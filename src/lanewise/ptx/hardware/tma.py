@@ -39,7 +39,7 @@ def load(
 
 
 def store(tensor: lang.Pointer, coordinates: Sequence[Number], source: lang.Pointer) -> None:
-    """Start to copy a box from shared memory, as far as it lies in the tensor. See `ptx.bulk.fence`, `commit`, `wait`."""
+    """Start to copy a box from shared memory, as far as it lies in the tensor. `ptx.bulk` fences and waits."""
     rank, inner_first = _box("ptx.tma.store", coordinates)
     instruction("cp.async.bulk.tensor", rank, "global.shared::cta.bulk_group")(tensor, inner_first, source)
 
