@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from lanewise.contract.errors import KernelError
 from lanewise.lang import trace
+from lanewise.lang.gpu_functions import DeviceFunction
 from lanewise.lang.gpu_trace import checked_alignment, checked_name, gpu_trace
 from lanewise.lang.pointers import Pointer
-from lanewise.lang.types import SPACES, PointerType, Type, u64
+from lanewise.lang.types import SPACES, PointerType, Type, i64, u64
 from lanewise.lang.values import assign, constant
 
 MAX_STATIC_SHARED_BYTES = 48 << 10
@@ -73,8 +74,9 @@ class ModuleVariable:
         weights = lang.ModuleVariable("weights", lang.f32, 3, space="const", values=[0.25, 0.5, 0.25])
 
     One in `global` or `const` memory lasts from launch to launch, and the host can read and write it by its name.
-    `values` are its first bytes, or its first numbers; the rest is zero. Among u64 numbers, another variable stands
-    for its generic address. One in `shared` memory has no values, and each block has its own.
+    `values` are its first bytes, or its first numbers; the rest is zero. Among u64 numbers, another variable, a
+    `(variable, byte offset)` or a device function stands for its generic address. One in `shared` memory has no
+    values, and each block has its own.
     """
 
     def __init__(
@@ -84,7 +86,7 @@ class ModuleVariable:
         count: int = 1,
         *,
         space: Literal["global", "const", "shared"] = "global",
-        values: bytes | Sequence[float | ModuleVariable] = b"",
+        values: bytes | Sequence[float | AddressOf] = b"",
         align: int | None = None,
     ) -> None:
         if space not in ("global", "const", "shared"):
@@ -128,12 +130,18 @@ class ModuleVariable:
         entries += [f"{element.ir} zeroinitializer"] * (self.size // element.size - len(entries))
         return f"[{len(entries)} x {element.ir}] [{', '.join(entries)}]"
 
-    def _entry(self, value: float | ModuleVariable) -> str:
-        if not isinstance(value, ModuleVariable):
+    def _entry(self, value: float | AddressOf) -> str:
+        target, offset = value if isinstance(value, tuple) else (value, 0)
+        if not isinstance(target, ModuleVariable | DeviceFunction):
             return constant(self.type.pointee, value).typed
-        if self.type.pointee != u64 or value.type.space == "shared":
+        pointer = target.pointer
+        if self.type.pointee != u64 or pointer.type.space == "shared":
             raise KernelError(f"only u64 values can hold an address, and only of global or const memory: {self.name}")
-        return f"i64 ptrtoint (ptr addrspacecast ({value.pointer.typed} to ptr) to i64)"
+        generic = f"ptr addrspacecast ({pointer.typed} to ptr)" if SPACES[pointer.type.space] else pointer.typed
+        return f"i64 ptrtoint (ptr getelementptr (i8, {generic}, {constant(i64, offset).typed}) to i64)"
+
+
+AddressOf: TypeAlias = ModuleVariable | DeviceFunction | tuple[ModuleVariable, int]
 
 
 def _size(element: Any, count: int) -> int:
