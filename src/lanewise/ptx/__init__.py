@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from lanewise.ptx.tensor_map import TensorMap
     from lanewise.ptx.text.parser import parse
     from lanewise.ptx.text.tree import Module
+    from lanewise.ptx.transpiler.module import transpile
 
 # Each public name and its module. A module loads on first use, so that importing this package stays quick.
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     "parse": "text.parser",
     "raw": "calls.unchecked",
     "sreg": "calls.instruction",
+    "transpile": "transpiler.module",
 }
 
 __all__ = [
@@ -80,6 +82,7 @@ __all__ = [
     "parse",
     "raw",
     "sreg",
+    "transpile",
     "tcgen05",
     "tma",
     "warp",

@@ -1,0 +1,1 @@
+"""Translates a PTX module into Python on `lanewise.lang` and `lanewise.ptx`."""
