@@ -15,7 +15,7 @@ from lanewise.contract.errors import InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import Geometry
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import boxdecode
-from lanewise.ops.boxdecode.ports import expected_heads, names_in
+from lanewise.ops.boxdecode.ports import expected_heads, extra_outputs, names_in
 from lanewise.vision.detections import Detections, Masks, window_sizes
 from lanewise.vision.everyday import Everyday, Run
 
@@ -140,13 +140,13 @@ class BoxDecoder(Everyday[_Prepared]):
             if array.dtype not in DTYPES.values():
                 message = f"{head.name} must hold numbers in native byte order, got dtype {array.dtype}"
                 raise InvalidBinding(message, operation="boxdecode", field=head.name)
-        specs = [TensorSpec.of(array) for array in inputs]
-        outputs = boxdecode.output_specs(specs[:-1], params.replace(placement=False))
         _require_batch(inputs, images)
-        request = boxdecode.Request(specs, outputs, params)
-        names = [port.name for port in boxdecode.check_inference(request).ports]
+        specs = [TensorSpec.of(array) for array in inputs]
+        outputs = boxdecode.output_specs(specs, params)
+        run = self._runner(boxdecode.Request(specs, outputs, params))
         arrays = [(spec.shape, DTYPES[spec.dtype]) for spec in outputs]
-        return self._remember(key, _Prepared(self._runner(request), arrays, names[len(specs) + 5 :]))
+        extras = extra_outputs({part for head in heads for part in head.parts}, self._head.keypoint_score)
+        return self._remember(key, _Prepared(run, arrays, extras))
 
 
 @functools.lru_cache(maxsize=256)
@@ -155,7 +155,7 @@ def _placement(geometry: Geometry) -> NDArray[np.int32]:
 
 
 def _detections(results: list[NDArray[Any]], extras: list[str], image: int, geometry: Geometry) -> Detections:
-    count, truncated, dropped, _ = results[4].tolist()[image]
+    count, truncated, dropped, _ = results[4][image].tolist()
     rows = (image, slice(count))
     found = Detections(results[0][rows], results[1][rows], results[2][rows], results[3][rows], truncated > 0, dropped)
     if extras:

@@ -1,10 +1,11 @@
 """Random heads for every profile, and one way to run and judge them."""
 
+import ml_dtypes
 import numpy as np
 
 import lanewise as lw
 from lanewise.ops import boxdecode
-from tests.harness import WIDEST, request_for, run
+from tests.harness import WIDEST, assert_same_bits, request_for, run
 from tests.ops.boxdecode import reference
 
 CANVAS = (96, 64)
@@ -118,3 +119,33 @@ def assert_matches(found, name, outputs, geometry=GEOMETRY, task="detect", **opt
     if dense.keypoint_score is not None:
         np.testing.assert_allclose(found["keypoint_score"], dense.keypoint_score[rows], rtol=3e-6)
     return dense, rows
+
+
+def stored(outputs, dtype):
+    """The outputs in `dtype`, their `head_quant`, and the float32 numbers that they then stand for."""
+    if "float" in dtype:
+        narrow = [output.astype(getattr(ml_dtypes, dtype, dtype)) for output in outputs]
+        return narrow, None, [output.astype(np.float32) for output in narrow]
+    codes, quant, limits = [], [], np.iinfo(dtype)
+    for output in outputs:
+        low, high = min(output.min(), 0), max(output.max(), 0)
+        scale = np.float32((high - low) / 255)
+        quant.append((scale, round(limits.min - low / scale)))
+        codes.append((np.rint(output / scale) + quant[-1][1]).clip(limits.min, limits.max).astype(dtype))
+    return (
+        codes,
+        quant,
+        [(code.astype(np.float32) - zero) * scale for code, (scale, zero) in zip(codes, quant, strict=True)],
+    )
+
+
+def flipped(name, outputs):
+    """The outputs with their channels at the other end, and that layout."""
+    ends = (0, -1) if channels_first(name) else (-1, 0)
+    return [np.moveaxis(output, *ends).copy() for output in outputs], "nhwc" if channels_first(name) else "nchw"
+
+
+def assert_same(found, wanted):
+    assert wanted["count"] > 0
+    for name, value in wanted.items():
+        assert_same_bits(np.asarray(found[name]), np.asarray(value), name)

@@ -11,7 +11,17 @@ from lanewise.ops import boxdecode
 from lanewise.ops.boxdecode import Output, Profile, priors
 from tests.harness import EVERY_BUILD, check_face, compiles_for, request_for
 from tests.ops.boxdecode import reference
-from tests.ops.boxdecode.scenes import CANVAS, CELLS, IDENTITY, PRIORS, PROFILES, assert_matches, decode, heads
+from tests.ops.boxdecode.scenes import (
+    CANVAS,
+    CELLS,
+    IDENTITY,
+    PRIORS,
+    PROFILES,
+    assert_matches,
+    assert_same,
+    decode,
+    heads,
+)
 
 TASKS = [("yolov8", "pose"), ("yolov8", "segment"), ("yolo_dfl", "pose"), ("yolo_dfl", "segment")]
 EVERYTHING = [*((name, "detect") for name in PROFILES), *TASKS]
@@ -134,7 +144,8 @@ def test_optional_outputs_may_be_there_or_not():
     with_sums = [one for box, p in zip(outputs[::2], chances, strict=True) for one in (box, p, p.sum(0, keepdims=True))]
     assert_matches(decode("yolo_dfl", with_sums, activation="none"), "yolo_dfl", outputs)
     outputs = heads("scrfd")
-    assert "keypoints" not in (found := decode("scrfd", outputs[:6]))
+    found = decode("scrfd", outputs[:6])
+    assert "keypoints" not in found
     np.testing.assert_array_equal(found["xyxy"], decode("scrfd", outputs)["xyxy"])
 
 
@@ -201,3 +212,26 @@ def test_prior_generators():
         np.testing.assert_allclose(
             found["xyxy"], reference.corners(*np.hsplit(table[[777]], 2)) * [*CANVAS * 2], atol=1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [("end_to_end", "pose"), ("end_to_end", "segment"), ("yolov5", "segment"), ("yolo_ltrb", "segment")],
+)
+def test_related_heads_give_the_same_keypoints_and_masks(name, task):
+    relative = "yolo_dfl" if name == "yolo_ltrb" else "yolov8"
+    outputs, options = heads(relative, task, classes=1), {"task": task, "iou": 1, "score": 0.1, "mask_pixels": 1 << 20}
+    if name == "yolo_ltrb":
+        ours = list(outputs)
+        for k in (0, 3, 6):
+            bins = outputs[k].reshape(4, 16, *outputs[k].shape[1:])
+            ours[k] = bins.argmax(1).astype(np.float32)
+            bins[:] = np.where(bins == bins.max(1, keepdims=True), 0, -200)
+    else:
+        box, score, rest = np.hsplit(outputs[0].T, [4, 5])
+        if name == "yolov5":
+            columns = [box, np.ones_like(score), score]
+        else:
+            columns = [reference.corners(box[:, :2], box[:, 2:]), score, np.zeros_like(score)]
+        ours = [np.ascontiguousarray(np.hstack([*columns, rest])), *outputs[1:]]
+    assert_same(decode(name, ours, **options), decode(relative, outputs, **options))

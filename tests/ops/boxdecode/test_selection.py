@@ -152,6 +152,7 @@ def test_each_image_of_a_batch_follows_its_own_placement(batch):
         ({}, (0, 0, 96, 64)),
         ({"fit": "letterbox"}, (0, 13, 96, 37)),
         ({"fit": "letterbox", "align": "top_left", "size_rounding": "floor"}, (0, 0, 96, 36)),
+        ({"fit": "crop"}, (-35, 0, 166, 64)),
         ({"fit": "pad", "align": "top_left"}, (0, 0, 200, 77)),
     ],
 )

@@ -7,8 +7,7 @@ import pytest
 import lanewise as lw
 from tests.harness import BOUNDS_CHECKED, EVERY_BUILD, WIDEST
 from tests.ops.boxdecode import reference
-from tests.ops.boxdecode.scenes import GEOMETRY, IDENTITY, assert_matches, decode, heads
-from tests.ops.boxdecode.test_storage import assert_same, flipped, stored
+from tests.ops.boxdecode.scenes import GEOMETRY, IDENTITY, assert_matches, assert_same, decode, flipped, heads, stored
 
 WIDE = lw.Geometry(
     width=96, height=64, source_width=5000, source_height=20, left=-9, scaled_width=110, scaled_height=64

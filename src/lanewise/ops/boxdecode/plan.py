@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -61,14 +60,14 @@ def placement_of(params: Params) -> tuple[int, ...]:
     """The row of a placement tensor that the parameters stand for."""
     canvas = (params.width, params.height)
     image = (params.image_width or params.width, params.image_height or params.height)
-    scaled: Sequence[int] = canvas if params.fit == "stretch" else image
-    if params.fit == "letterbox":
-        ratio = min(canvas[0] / image[0], canvas[1] / image[1])
-        rounded: Any = {"nearest": round, "floor": math.floor, "ceil": math.ceil}[params.size_rounding]
-        scaled = [min(max(rounded(side * ratio), 1), most) for side, most in zip(image, canvas, strict=True)]
-    corner = [
-        (whole - part) // 2 if params.align == "center" else 0 for whole, part in zip(canvas, scaled, strict=True)
-    ]
+    if image == canvas:
+        return (0, 0, *image, 0, 0, *canvas)
+    # Imported here, so that a decoder which is handed its placement does not load Preproc.
+    from lanewise.ops.preproc.placement import PYTHON, Rule, offset, scaled_size
+
+    rule = Rule(params.fit, params.size_rounding, params.align == "center")
+    scaled = scaled_size(PYTHON, rule, image, canvas, None, None)
+    corner = [offset(PYTHON, rule, part, whole) for part, whole in zip(scaled, canvas, strict=True)]
     return (0, 0, *image, *corner, *scaled)
 
 

@@ -1,4 +1,4 @@
-"""Which tensors a profile expects, and in what order."""
+"""Which tensors a profile takes and gives, and in what order."""
 
 from __future__ import annotations
 
@@ -42,6 +42,14 @@ def names_in(given: Collection[str], profile: Profile, task: Task) -> list[str]:
             message = f"profile {profile.name!r} takes the outputs {names}, got {list(given)}; or pass them as a list"
             raise InvalidRequest(message, operation="boxdecode", field=name)
     return names
+
+
+def extra_outputs(parts: Collection[Part], keypoint_score: str) -> list[str]:
+    """The names of the operation's outputs after the summary, for a head with these parts."""
+    names = []
+    if "keypoints" in parts or "landmarks" in parts:
+        names += ["keypoints"] if keypoint_score == "absent" else ["keypoints", "keypoint_score"]
+    return names + ["rotated"] * ("angle" in parts) + ["mask_window", "mask_pixels"] * ("prototypes" in parts)
 
 
 def _heads(profile: Profile, task: Task) -> list[Expected]:

@@ -49,7 +49,7 @@ class Params(authoring.Params, frozen=True, kw_only=True):
     """Whether the last input says where each image lay on the canvas. Otherwise the next five fields do."""
     image_width: int | None = None
     image_height: int | None = None
-    fit: Literal["stretch", "letterbox", "pad"] = "stretch"
+    fit: Literal["stretch", "letterbox", "crop", "pad"] = "stretch"
     align: Literal["center", "top_left"] = "center"
     size_rounding: Literal["nearest", "floor", "ceil"] = "nearest"
     mask_pixels: int = 1 << 22

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lanewise import lang
 from lanewise.lang import f32, i32, i64
+from lanewise.ops.boxdecode.ports import extra_outputs
 from lanewise.ops.boxdecode.profile import Activation, BoxRule, Part
 
 ROW_PARTS: tuple[Part, ...] = ("box", "classes", "objectness", "label", "offset", "keypoints", "angle", "coefficients")
@@ -54,10 +55,7 @@ class Form(NamedTuple):
 
     @property
     def outputs(self) -> list[str]:
-        names = ["xyxy", "score", "class_id", "index", "summary"]
-        if self.has("keypoints"):
-            names += ["keypoints"] if self.keypoint_score == "absent" else ["keypoints", "keypoint_score"]
-        return names + ["rotated"] * self.has("angle") + ["mask_window", "mask_pixels"] * self.has("prototypes")
+        return ["xyxy", "score", "class_id", "index", "summary", *extra_outputs(dict(self.dtypes), self.keypoint_score)]
 
 
 class Field(NamedTuple):

@@ -40,4 +40,4 @@ def least_overlap(own_area: Value, threshold: Value) -> Value:
 def shares_more_than(a: Box, b: Box, least: Value) -> Value:
     """`area(intersection(a, b)) > least`, for `least >= 0`. It stays true if `b` grows, since rounding is monotonic."""
     shared = intersection(a, b)
-    return lang.maximum(shared.x2 - shared.x1, 0.0) * (shared.y2 - shared.y1) > least
+    return (lang.maximum(shared.x1, shared.x2) - shared.x1) * (shared.y2 - shared.y1) > least

@@ -56,11 +56,18 @@ class _Winner:
         self.area = rotated_area(space.shape(rank)) if space.rotated else area(self.box)
         self.least = least_overlap(self.area, threshold)
 
-    def _near(self, block: Any, has_group: Value) -> Value:
+    def _near(self, block: Any, *, is_leaf: bool) -> Value:
         """A bit for each live entry that this box might suppress. It takes no division."""
-        near = shares_more_than(self.box, boxes_of(block), self.least) & has_group
-        bits: Value = lang.bitmask(near).to(u32) & block.alive
-        return bits
+        lanes, bits = min(WIDTH, lang.native_lanes(lang.f32)), u32(0)
+        # A register at a time, since packing the masks of several costs more than joining their bits.
+        for first in range(0, WIDTH, lanes):
+            near = shares_more_than(self.box, boxes_of(block, first, lanes), self.least)
+            least = (block.least_group + first).load(lanes)
+            greatest = least if is_leaf else (block.greatest_group + first).load(lanes)
+            near &= least == self.group if is_leaf else (least <= self.group) & (self.group <= greatest)
+            bits |= lang.bitmask(near).to(u32) << first
+        alive: Value = bits & block.alive
+        return alive
 
     def queue_neighbours(self, root: Value, leaves: Value, head: Var, tail: Var) -> None:
         """Search breadth first, which leaves the near leaves between `head` and `tail`."""
@@ -71,15 +78,14 @@ class _Winner:
             lang.exit_loop(number < leaves)
             branch = self.space.blocks[number]
             head.value += 1
-            least, greatest = branch.least_group.load(WIDTH), branch.greatest_group.load(WIDTH)
             first_child = branch.first_child
-            with lang.each_set_bit(self._near(branch, (least <= self.group) & (self.group <= greatest))) as child:
+            with lang.each_set_bit(self._near(branch, is_leaf=False)) as child:
                 queue[tail.value] = first_child + child.to(u32)
                 tail.value += 1
 
     def strike(self, number: Value, leaves: Value) -> None:
         leaf = self.space.blocks[number]
-        near = self._near(leaf, leaf.least_group.load(WIDTH) == self.group)
+        near = self._near(leaf, is_leaf=True)
         with lang.when(near != 0):
             struck = self._rotated_losers(number, near) if self.space.rotated else self._losers(boxes_of(leaf)) & near
             leaf.alive &= ~struck

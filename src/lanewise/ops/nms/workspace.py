@@ -88,5 +88,5 @@ class Workspace:
         return rank
 
 
-def boxes_of(block: Any) -> Box:
-    return Box(*[getattr(block, edge).load(WIDTH) for edge in Box._fields])
+def boxes_of(block: Any, first: int = 0, lanes: int = WIDTH) -> Box:
+    return Box(*[(getattr(block, edge) + first).load(lanes) for edge in Box._fields])

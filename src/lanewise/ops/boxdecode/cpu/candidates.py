@@ -46,21 +46,25 @@ def _examine(image: Image, scratch: Scratch, suspect: Any) -> None:
     if form.gate == "objectness" or form.activation == "softmax":
         first, stop = i64(0), image.constants.classes
     score_of = _score_rule(row, threshold)
-    best, best_class = lang.var(threshold), lang.var(i64, -1)
+    best, best_class = lang.var(f32.x(CLASS_LANES), threshold), lang.var(i32.x(CLASS_LANES))
     with lang.loop(first, stop, CLASS_LANES) as start:
         numbers, is_class = row.classes(start, stop)
         scores = score_of(numbers)
         # A NaN outranks every score, so that it is dropped and counted instead of passing unseen.
-        scores = lang.select(scores == scores, scores, _INFINITY)
-        with lang.each_set_bit(lang.bitmask((scores > best.value) & is_class)) as lane:
-            if form.multi_label:
+        scores = lang.minimum(_INFINITY, scores)
+        if form.multi_label:
+            with lang.each_set_bit(lang.bitmask((scores > threshold) & is_class)) as lane:
                 _offer(scratch, row, start + lane, scores[lane])
-            else:
-                best_class.value = lang.select(scores[lane] > best.value, start + lane, best_class.value)
-                best.value = lang.maximum(best.value, scores[lane])
+        else:
+            # Lanes past the last class repeat it, and lose the tie.
+            classes = lang.iota(best_class.type) + start.to(i32)
+            best_class.value = lang.select(scores > best.value, classes, best_class.value)
+            best.value = lang.maximum(best.value, scores)
     if not form.multi_label:
-        with lang.when(best_class.value >= 0):
-            _offer(scratch, row, best_class.value, best.value)
+        score = lang.reduce(lang.maximum, best.value)
+        lang.next_iteration(score <= threshold)
+        winner = lang.reduce(lang.minimum, lang.select(best.value == score, best_class.value, i32.limits[1]))
+        _offer(scratch, row, winner.to(i64), score)
 
 
 def _score_rule(row: Row, threshold: Value) -> Callable[[Value], Value]:

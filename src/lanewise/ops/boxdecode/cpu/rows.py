@@ -63,7 +63,7 @@ class Row:
         return equations.dequantized(code, field.scale, field.zero_point)
 
     def classes(self, first: Value, stop: Value) -> tuple[Value, Value]:
-        """`CLASS_LANES` class numbers, and which of them come before `stop`."""
+        """`CLASS_LANES` class numbers, and which of them come before `stop`. The others repeat the last."""
         field, place = self._place("classes")
         codes = lang.var(place.type.pointee.x(CLASS_LANES))
         with lang.when((field.channel == place.type.pointee.size) & (first + CLASS_LANES <= stop)):

@@ -1,0 +1,1 @@
+"""Synthetic heads and hand-written decoders for the BoxDecode cases."""
