@@ -6,6 +6,7 @@ import skimage.data
 import lanewise as lw
 from lanewise.ops import histogram
 from tests import harness
+from tests.ops.histogram import reference
 
 
 def noise(*shape):
@@ -14,8 +15,7 @@ def noise(*shape):
 
 def check(image, builds=harness.BOUNDS_CHECKED):
     (counts,) = harness.run(histogram, [image], histogram.Params(), builds=builds)
-    expected = [[np.bincount(one[..., c].ravel(), minlength=256) for c in range(one.shape[2])] for one in image]
-    harness.assert_same_bits(counts, np.int32(expected).reshape(len(image), image.shape[3], 256))
+    harness.assert_same_bits(counts, reference.histogram(image))
 
 
 def test_face():
