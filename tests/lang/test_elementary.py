@@ -21,7 +21,7 @@ def evaluate():
 
 
 def in_rows(x):
-    return np.resize(x, (-(-x.size // 16), 16))
+    return (np.resize(x, x.size + -x.size % 16) if x.size % 16 else x).reshape(-1, 16)
 
 
 def units_of_error(found, exact):
@@ -45,8 +45,15 @@ def test_the_error_bounds_hold_across_the_range(evaluate):
 
 @pytest.mark.full
 def test_the_error_bounds_hold_for_every_float32(evaluate):
-    for start in range(0, 2**32, 2**16):
-        assert_within_bounds(evaluate, np.arange(start, start + 2**16))
+    offsets = np.arange(2**18, dtype=np.uint32)
+    for start in range(0, 2**32, offsets.size):
+        codes = offsets + np.uint32(start)
+        x = codes.view(np.float32)
+        if abs(x[-1]) < 2.0**-30 or 128 <= abs(x[0]) < np.inf:
+            # Both functions are flat here, so a block with one result is right throughout if its ends are.
+            assert all(result.min() == result.max() for result in evaluate(x))
+            codes = codes[[0, -1]]
+        assert_within_bounds(evaluate, codes)
 
 
 def test_special_values_are_exact(evaluate):
