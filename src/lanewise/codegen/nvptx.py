@@ -38,6 +38,10 @@ ARCHITECTURES: dict[str, Version] = {
 _LAST_LLVM_VERSION = (9, 0)
 _STAND_INS = {"sm_107": "sm_100", "sm_107f": "sm_100f", "sm_107a": "sm_100f"}
 
+# LLVM has only process-wide switches for these. With the first, a shared address takes one register, not two. With the
+# second, float32 arithmetic is the same instructions on every architecture; `ptx.op` still has the packed ones.
+_OPTIONS = ("-nvptx-short-ptr", "-nvptx-no-f32x2")
+
 _RARE_SPACES = re.compile(r"addrspace\((4|5|7|101)\)")
 _CHILD = "import sys; sys.path[:] = sys.argv[3:]; import lanewise.codegen.nvptx as me; me._serve(*sys.argv[1:3])"
 
@@ -58,7 +62,7 @@ def emit_ptx(ir: str, target: Target, version: Version, name: str) -> str:
 
     version = max(version, ARCHITECTURES[target.name])
     target = _for_llvm(target, version)
-    key = cache.key_of(ir, target, compiler.LLVM_VERSION)
+    key = cache.key_of(ir, target, f"{compiler.LLVM_VERSION} {_OPTIONS}")
     if (code := cache.read(key)) is None:
         code = (_emit_in_child(ir, target) if _may_abort(ir) else compiler.emit_assembly(ir, target)).encode()
         cache.write(key, code)
@@ -112,19 +116,19 @@ def _serve(arch: str, feature: str) -> None:
     from lanewise.codegen import compiler
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _use_short_pointers()
+    _set_options()
     sys.stdout.write(compiler.emit_assembly(sys.stdin.read(), replace(gpu_target(arch), features=(feature,))))
 
 
 def _for_llvm(target: Target, version: Version) -> Target:
-    _use_short_pointers()
+    _set_options()
     major, minor = min(version, _LAST_LLVM_VERSION)
     return replace(target, features=(f"ptx{major}{minor}",))
 
 
 @functools.cache
-def _use_short_pointers() -> None:
-    """Shared, local and constant addresses then take one register, not two. LLVM has only a process-wide switch."""
+def _set_options() -> None:
     import llvmlite.binding as llvm
 
-    llvm.set_option("lanewise", "-nvptx-short-ptr")
+    for option in _OPTIONS:
+        llvm.set_option("lanewise", option)

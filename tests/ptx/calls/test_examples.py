@@ -1,0 +1,50 @@
+"""The kernels in examples/ptx."""
+
+import numpy as np
+import pytest
+
+from examples.ptx import matmul_mma, matmul_wgmma, softmax
+from lanewise import ptx
+from tests.ptx.calls import goldens
+from tests.ptx.toolchain import assemble
+
+
+def test_each_example_has_a_golden_and_each_golden_an_example():
+    assert goldens.NAMES == ["matmul_mma", "matmul_tcgen05", "matmul_wgmma", "softmax"]
+    assert sorted(path.stem for path in goldens.FOLDER.iterdir()) == goldens.NAMES
+
+
+@pytest.mark.parametrize("name", goldens.NAMES)
+def test_an_example_compiles_to_its_golden(name):
+    golden = (goldens.FOLDER / f"{name}.ptx").read_text()
+    assert goldens.compiled(name) == golden, "if the change is meant, run: python -m tests.ptx.calls.goldens"
+
+
+@pytest.mark.parametrize("name", goldens.NAMES)
+def test_an_example_assembles_without_spills_or_warnings(name):
+    ptx.check(goldens.compiled(name))
+    log = assemble(goldens.compiled(name), None, "-v")
+    assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log
+    assert "warning" not in log and "Performance Loss" not in log
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 100)])
+def test_softmax_equals_numpy(shape):
+    logits = np.random.default_rng(1).normal(100, 10, shape).astype(np.float32)
+    powers = np.exp(logits - logits.max(1, keepdims=True).astype(np.float64))
+    np.testing.assert_allclose(softmax.emulate(logits), powers / powers.sum(1, keepdims=True), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("example", "m", "n", "k"),
+    [
+        (matmul_mma, 130, 126, 136),
+        (matmul_wgmma, 130, 126, 328),
+        pytest.param(matmul_mma, 1, 258, 8, marks=pytest.mark.full),
+        pytest.param(matmul_wgmma, 1, 258, 8, marks=pytest.mark.full),
+    ],
+)
+def test_a_product_equals_numpy_with_ragged_edges_and_more_steps_than_stages(example, m, n, k):
+    """Small whole numbers make every sum exact, whatever its order."""
+    a, b = (np.random.default_rng(rows).integers(-8, 9, (rows, k)).astype(np.float16) for rows in (m, n))
+    np.testing.assert_array_equal(example.emulate(a, b), np.float32(a) @ np.float32(b).T)
