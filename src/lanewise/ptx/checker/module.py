@@ -99,7 +99,7 @@ def _cta_group_problems(body: tree.Block) -> Iterator[CheckError]:
 def _statement_problems(statement: tree.Instruction | tree.Targets, context: Context) -> Iterator[CheckError]:
     try:
         if isinstance(statement, tree.Instruction):
-            _check_instruction(statement, context)
+            checked_form(statement, context)
         else:
             for name in statement.names:
                 context.scope.find(name)
@@ -110,7 +110,8 @@ def _statement_problems(statement: tree.Instruction | tree.Targets, context: Con
         yield CheckError(error.message, line=statement.line)
 
 
-def _check_instruction(instruction: tree.Instruction, context: Context) -> None:
+def checked_form(instruction: tree.Instruction, context: Context) -> table.Form:
+    """The form that the instruction is legal as. Raises a `Problem` if there is none."""
     forms = table.resolve(instruction.spelling)
     for operand in instruction.operands:
         for name in names_in(operand):
@@ -119,7 +120,7 @@ def _check_instruction(instruction: tree.Instruction, context: Context) -> None:
         check_operand(_GUARD, instruction.guard, context)
     if not forms[0].family.strict:
         _check_availability(forms[0], context)
-        return
+        return forms[0]
     # `table[i]` is an address where the instruction takes one, and that address as a value elsewhere.
     addresses = any(operand.kind is table.Kind.ADDRESS for operand in forms[0].operands)
     shapes = [
@@ -130,7 +131,8 @@ def _check_instruction(instruction: tree.Instruction, context: Context) -> None:
     faults = []
     for form in table.candidates(instruction.spelling, shapes):
         try:
-            return _check_form(form, instruction, context)
+            _check_form(form, instruction, context)
+            return form
         except Problem as fault:
             faults.append(fault)
     raise faults[0]
