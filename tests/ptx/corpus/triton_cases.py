@@ -18,22 +18,22 @@ THREADS = 128
 PROGRAMS = []
 
 
-def _add(entry, make_launch, types, constants, variant="", archs=ARCHS):
+def _add(entry, make_launch, types, constants, variant="", archs=ARCHS, warps=4):
     for arch in archs:
-        compiled = functools.cache(functools.partial(_compile, entry, types, constants, arch))
+        compiled = functools.cache(functools.partial(_compile, entry, types, constants, arch, warps))
 
         def launch(rng, compiled=compiled):
             found = make_launch(rng)
             found.shared_bytes = compiled()["shared"]
-            # Triton appends two pointers to scratch memory, which these kernels leave unused.
-            found.args += [None, None]
+            # Triton appends two pointers: to scratch memory for each block, and to a profiler's.
+            found.args += [np.zeros(compiled()["scratch"] * np.prod(found.grid), np.uint8), None]
             return found
 
         source = "-".join(filter(None, ("triton", entry, variant)))
         PROGRAMS.append(Program(entry, source, arch, False, lambda compiled=compiled: compiled()["ptx"], launch))
 
 
-def _compile(entry, types, constants, arch):
+def _compile(entry, types, constants, arch, warps):
     def make():
         import triton
         from triton.backends.compiler import GPUTarget
@@ -44,16 +44,17 @@ def _compile(entry, types, constants, arch):
         source = triton.compiler.ASTSource(function, signature, constants, aligned)
         with tempfile.TemporaryDirectory() as cache, triton.knobs.cache.scope():
             triton.knobs.cache.dir = cache
-            kernel = triton.compile(source, target=GPUTarget("cuda", int(arch[3:5]), 32), options={"num_warps": 4})
-            return json.dumps({"ptx": kernel.asm["ptx"], "shared": kernel.metadata.shared})
+            kernel = triton.compile(source, target=GPUTarget("cuda", int(arch[3:5]), 32), options={"num_warps": warps})
+            sizes = {"shared": kernel.metadata.shared, "scratch": kernel.metadata.global_scratch_size}
+            return json.dumps({"ptx": kernel.asm["ptx"], **sizes})
 
     sources = Path(__file__).with_name("triton_kernels.py").read_text(encoding="utf-8")
-    key = (importlib.metadata.version("triton"), sources, entry, types, constants, arch)
+    key = (importlib.metadata.version("triton"), sources, entry, types, constants, arch, warps)
     return json.loads(toolchain.cached_text(key, make))
 
 
-def kernel(*types, archs=ARCHS, **constants):
-    return lambda make_launch: _add(make_launch.__name__, make_launch, types, constants, archs=archs)
+def kernel(*types, archs=ARCHS, warps=4, **constants):
+    return lambda make_launch: _add(make_launch.__name__, make_launch, types, constants, archs=archs, warps=warps)
 
 
 @kernel("*fp32", "*fp32", "*fp32", "i32", BLOCK=512)
@@ -119,6 +120,19 @@ def descriptor_matmul(rng):
             *np.int64([matrix.shape[1], 1]),
         ]
     return Launch((2, 2), THREADS, [*args, np.int32(208)], {10: a @ b})
+
+
+@kernel("*fp32", "*fp32", "i32", "i32", TILE=32, archs=("sm_90a",))
+def described_on_device(rng):
+    x = floats(rng, (48, 80))
+    return Launch((2, 3), THREADS, [x, np.ones((80, 48), np.float32), *np.int32(x.shape)], {1: x.T + 1})
+
+
+@kernel("*fp16", "*fp16", "*fp16", "*fp32", "i32", ROWS=128, STEP=64, warps=8)
+def attention(rng):
+    q, k, v = floats(rng, (3, 256, 64), 0.5, np.float16)
+    expected = softmax(q.astype(np.float64) @ k.T) @ v
+    return Launch(2, 256, [q, k, v, np.zeros((256, 64), np.float32), np.int32(256)], {3: expected}, atol=5e-4)
 
 
 def _add_matmul(name, dtype, result_name, result_dtype, step, a_by_rows, b_by_rows, archs=ARCHS):

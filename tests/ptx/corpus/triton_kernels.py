@@ -81,3 +81,30 @@ def descriptor_matmul(a, b, c, k, TILE: tl.constexpr, STEP: tl.constexpr):
     for first in range(0, k, STEP):
         total = tl.dot(a.load([row, first]), b.load([first, column]), total)
     c.store([row, column], total.to(tl.float16))
+
+
+@triton.jit
+def described_on_device(x, out, rows, columns, TILE: tl.constexpr):
+    """The kernel builds its own tensor maps, in scratch memory."""
+    source = tl.make_tensor_descriptor(x, [rows, columns], [columns, 1], [TILE, TILE])
+    target = tl.make_tensor_descriptor(out, [columns, rows], [rows, 1], [TILE, TILE])
+    row, column = tl.program_id(0) * TILE, tl.program_id(1) * TILE
+    target.atomic_add([column, row], tl.trans(source.load([row, column])))
+
+
+@triton.jit
+def attention(q, k, v, out, n, ROWS: tl.constexpr, STEP: tl.constexpr):
+    """Softmax(q k^T) v with a running maximum, on heads of 64."""
+    head = tl.arange(0, 64)[None, :]
+    own = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None] * 64 + head
+    queries = tl.load(q + own)
+    largest, weight = tl.full((ROWS,), -float("inf"), tl.float32), tl.zeros((ROWS,), tl.float32)
+    total = tl.zeros((ROWS, 64), tl.float32)
+    for first in range(0, n, STEP):
+        place = (first + tl.arange(0, STEP))[:, None] * 64 + head
+        scores = tl.dot(queries, tl.trans(tl.load(k + place)))
+        raised = tl.maximum(largest, tl.max(scores, 1))
+        powers, decay = tl.exp(scores - raised[:, None]), tl.exp(largest - raised)
+        total = tl.dot(powers.to(tl.float16), tl.load(v + place), total * decay[:, None])
+        largest, weight = raised, weight * decay + tl.sum(powers, 1)
+    tl.store(out + own, total / weight[:, None])

@@ -91,3 +91,11 @@ def test_a_spin_lock_lets_every_thread_through():
     body = """AGAIN: atom.acquire.gpu.global.cas.b32 r0, [lock], 0, 1; setp.ne.u32 p0, r0, 0; @p0 bra AGAIN;
         ld.global.u32 r1, [out]; add.u32 r1, r1, 1; st.global.u32 [out], r1; st.release.gpu.global.u32 [lock], 0;"""
     assert kernels.run(body, grid=2, block=40, lock=np.zeros(1, np.uint32))[0] == 80
+
+
+def test_a_whole_grid_can_add_to_one_float_and_count_on_one_word():
+    values, total, count = np.random.default_rng(0).random(40960, np.float32), np.float32([3]), np.uint32([5])
+    body = "ld.f32 r0, [values_t]; red.add.f32 [total], r0; atom.inc.u32 r1, [count], 999; st.u32 [out_t], r1;"
+    out = kernels.run(body, grid=40, block=1024, values=values, total=total, count=count)
+    assert total[0] == sum(values, np.float32(3))
+    assert out.tolist() == [(5 + thread) % 1000 for thread in range(40960)]

@@ -92,6 +92,13 @@ def test_the_lanes_of_a_warp_race_unless_they_synchronise():
     assert run(EXCHANGE.format(cells, "bar.warp.sync -1;", "bar.warp.sync -1;", ""), top=TILE)[0] == 31
 
 
+def test_a_shuffle_orders_a_warps_reads_before_its_writes_but_not_the_other_way():
+    cells, shuffle = OWN_CELL.replace("63", "31"), "shfl.sync.bfly.b32 r4, tid, 1, 31, -1;"
+    assert run(EXCHANGE.format(cells, "bar.sync 0;", shuffle, ""), top=TILE)[0] == 31
+    assert fault(EXCHANGE.format(cells, shuffle, "// here", ""), top=TILE).kind == "race"
+    assert fault(EXCHANGE.format(OWN_CELL, "bar.sync 0;", shuffle, "// here"), top=TILE, block=64).kind == "race"
+
+
 def test_two_threads_may_write_one_cell_only_with_one_value():
     assert fault("st.shared.u32 [tile], tid; // here", top=TILE).kind == "race"
     assert run("st.shared.u32 [tile], 7; bar.sync 0; ld.shared.u32 r0, [tile]; st.u32 [out_t], r0;", top=TILE)[9] == 7

@@ -41,6 +41,14 @@ def test_a_32_bit_module_for_sm_10_runs_however_it_is_saved(save):
     assert values.tolist() == [*range(1, 120, 3)]
 
 
+@pytest.mark.parametrize(("target", "wanted"), [("sm_13", 1), ("sm_20", 1.25)])
+def test_code_for_the_first_gpus_flushes_subnormal_numbers(target, wanted):
+    text = OLD.replace("1.4", "2.0").replace("sm_10, map_f64_to_f32", target)
+    values = np.float32([2.0**-128])
+    ptx.emulate(text, grid=1, block=1, args=[values, 2.0**126])
+    assert values[0] == wanted
+
+
 def test_lines_count_the_same_with_windows_line_ends():
     with pytest.raises(ptx.EmulationError) as caught:
         ptx.emulate(OLD.replace("\n", "\r\n").encode("utf-8-sig"), grid=1, block=1, args=[None, 1.0])
@@ -82,7 +90,8 @@ def test_vector_registers_work_whole_and_by_part():
 def test_moves_pack_and_unpack_every_width():
     body = """.reg .b128 wide; .reg .b8 b<4>; mov.b64 x0, 0x0807060504030201; mov.b64 {h0, h1, _, h3}, x0;
         mov.b32 r0, {h3, h0}; mov.b32 {b0, b1, b2, b3}, r0; mov.b32 r1, {b3, b2, b1, b0};
-        mov.b64 x1, {r0, r1}; mov.b128 wide, {x0, x1}; mov.b128 {x2, x3}, wide; mov.b64 {r2, r3}, x2; mov.b64 {r4, _}, x3;"""
+        mov.b64 x1, {r0, r1}; mov.b128 wide, {x0, x1}; mov.b128 {x2, x3}, wide;
+        mov.b64 {r2, r3}, x2; mov.b64 {r4, _}, x3;"""
     assert results(body, 5) == [0x02010807, 0x07080102, 0x04030201, 0x08070605, 0x02010807]
 
 
@@ -94,7 +103,8 @@ def test_wider_registers_are_extended_by_the_type_and_cut_when_stored():
 
 
 def test_a_shared_variable_has_a_32_bit_a_64_bit_and_a_generic_address():
-    body = """.shared .u32 cells[4]; mov.u32 r9, cells; st.shared.u32 [r9+4], 11; mov.u64 x0, cells; ld.shared.u32 r0, [x0+4];
+    body = """.shared .u32 cells[4]; mov.u32 r9, cells; st.shared.u32 [r9+4], 11;
+        mov.u64 x0, cells; ld.shared.u32 r0, [x0+4];
         cvta.shared.u64 x1, x0; ld.u32 r1, [x1+4]; cvta.to.shared.u64 x2, x1; ld.shared.u32 r2, [x2+4];
         ld.shared.u32 r3, cells[1]; ld.u32 r4, [cells+4];
         isspacep.shared p0, x1; isspacep.global p1, x1; isspacep.global p2, out; isspacep.local p3, out;
@@ -125,7 +135,8 @@ def test_calls_pass_registers_constants_and_structures():
 def test_threads_recurse_to_different_depths():
     top = """.func (.reg .u32 total) triangle(.reg .u32 n) { .reg .pred last; .reg .u32 less; .local .u32 kept;
         mov.u32 total, 0; setp.eq.u32 last, n, 0; @last ret; st.local.u32 [kept], n; sub.u32 less, n, 1;
-        call (total), triangle, (less); ld.local.u32 less, [kept]; add.u32 total, total, less; add.u32 total, total, n; ret; }"""
+        call (total), triangle, (less); ld.local.u32 less, [kept]; add.u32 total, total, less;
+        add.u32 total, total, n; ret; }"""
     assert run("call (r0), triangle, (tid); st.u32 [out_t], r0;", top=top).tolist() == [n * (n + 1) for n in range(32)]
 
 
@@ -140,7 +151,8 @@ def test_a_table_of_labels_or_of_functions_sends_each_thread_its_own_way():
 
 
 def test_a_loop_can_take_and_give_back_stack():
-    body = """mov.u32 r0, 0; mov.u32 r1, 0; AGAIN: stacksave.u64 x0; alloca.u64 x1, 300000, 64; st.local.u32 [x1+299996], r1;
+    body = """mov.u32 r0, 0; mov.u32 r1, 0; AGAIN: stacksave.u64 x0; alloca.u64 x1, 300000, 64;
+        st.local.u32 [x1+299996], r1;
         ld.local.u32 r2, [x1+299996]; add.u32 r0, r0, r2; stackrestore.u64 x0; add.u32 r1, r1, 1; setp.lt.u32 p0, r1, 5;
         @p0 bra AGAIN;"""
     assert results(body, 1) == [10]

@@ -91,7 +91,8 @@ def test_ldmatrix_spreads_the_named_rows_and_stmatrix_puts_them_back(count, tran
     rows, order = rng.integers(0, 65536, (32, 8), np.uint16), rng.permutation(32).astype(np.uint32)
     group, back = registers(10, count), np.zeros_like(rows)
     body = f""".shared .align 16 .b8 tile[1024]; mov.u32 r0, tile; mad.lo.u32 r1, tid, 16, r0;
-        {move_rows("ld", "rows", 4, 4)} st.shared.v4.b32 [r1], {registers(4, 4)}; st.shared.v4.b32 [r1+512], {{0, 0, 0, 0}};
+        {move_rows("ld", "rows", 4, 4)} st.shared.v4.b32 [r1], {registers(4, 4)};
+        st.shared.v4.b32 [r1+512], {{0, 0, 0, 0}};
         bar.sync 0; ld.u32 r2, [order_t]; mad.lo.u32 r2, r2, 16, r0;
         ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 {group}, [r2]; {move_rows("st", "out", 10, count)}
         stmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 [r1+512], {group};
@@ -156,7 +157,8 @@ def test_wgmma_multiplies_in_every_type_from_registers_or_shared_memory(form):
     np.testing.assert_array_equal(found.view(dtype), fragments(wanted, fields["dtype"], 2).view(dtype))
 
 
-PRODUCT = f"wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {registers(20, 4)}, x0, x1, 0, 1, 1, 0, 0;"
+SPELLING = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"
+PRODUCT = f"wgmma.fence.sync.aligned; {SPELLING} {registers(20, 4)}, x0, x1, 0, 1, 1, 0, 0;"
 ONES = {"top": SHARED, "block": 128, "image": np.ones(2048, np.float16)}
 
 

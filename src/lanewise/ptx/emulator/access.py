@@ -121,7 +121,7 @@ def shared_offsets(machine: Machine, space: str, ids: Array, addresses: Array, s
         machine.fault("out-of-bounds", f"{verb} {size} bytes at {place}", ids[first])
     check_alignment(machine, ids, addresses, size, verb)
     if cluster > 1 and space == "shared::cluster" and machine.sanitize:
-        running = machine.alive.reshape(-1, machine.block_slots).any(axis=1)
+        running = machine.running_blocks()
         message = f"{verb} the shared memory of a block that has exited; end the kernel with a cluster barrier"
         machine.require(running[blocks], ids, "out-of-bounds", message)
     flat: Array = blocks * shared.stride + offsets
@@ -136,7 +136,8 @@ def _local_offsets(machine: Machine, ids: Array, addresses: Array, size: int, ve
         place = f"offset {addresses[first] - BOTTOM} of local memory, which has {stack.top[ids[first]] - BOTTOM} bytes"
         machine.fault("out-of-bounds", f"{verb} {size} bytes at {place}", ids[first])
     check_alignment(machine, ids, addresses, size, verb)
-    return ids * stack.stride + addresses
+    flat: Array = ids * stack.stride + addresses
+    return flat
 
 
 def check_alignment(machine: Machine, ids: Array, addresses: Array, alignment: int, verb: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 from lanewise.ptx.emulator import instructions
@@ -24,7 +25,7 @@ from lanewise.ptx.emulator.instructions import (
 )
 from lanewise.ptx.emulator.lanes import Array, Lanes
 from lanewise.ptx.emulator.machine import Machine, Reader, Step
-from lanewise.ptx.emulator.scalar import Function, bits, compare, convert, floating, integer
+from lanewise.ptx.emulator.scalar import Builder, Function, bits, compare, convert, floating, integer
 from lanewise.ptx.emulator.site import Site
 from lanewise.ptx.emulator.symbols import Label
 from lanewise.ptx.table import Form
@@ -105,8 +106,12 @@ def _guarded(step: Step, guard: Reader) -> Step:
 
 
 @lru_cache(maxsize=4096)
-def _function(form: Form) -> Function:
-    return _BUILDERS[form.family.key](form)
+def _function(form: Form, always_flushes: bool) -> Function:
+    """The first GPUs had no subnormal float32, and code for them still runs that way."""
+    if always_flushes and "f32" in form.fields.values():
+        form = replace(form, fields={**form.fields, "ftz": "ftz"})
+    build: Builder = _BUILDERS[form.family.key]
+    return build(form)
 
 
 def _write_carry(machine: Machine, lanes: Lanes, values: Array) -> None:
@@ -114,7 +119,7 @@ def _write_carry(machine: Machine, lanes: Lanes, values: Array) -> None:
 
 
 def _scalar(site: Site) -> Step:
-    form, function = site.form, _function(site.form)
+    form, function = site.form, _function(site.form, site.program.module.always_flushes)
     readers = [reader for operand in form.inputs for reader in site.readers(operand.name)]
     writers = [writer for operand in form.results for writer in site.writers(operand.name)]
     if form.effects.reads_carry:

@@ -58,11 +58,13 @@ class Geometry:
 
     def block_coordinate(self, number: Array, axis: int) -> Array:
         cluster, rank = np.divmod(number, self.cluster_blocks)
-        return coordinate(cluster, self.clusters, axis) * self.cluster[axis] + coordinate(rank, self.cluster, axis)
+        first: Array = coordinate(cluster, self.clusters, axis) * self.cluster[axis]
+        return first + coordinate(rank, self.cluster, axis)
 
 
 def coordinate(number: Array, extent: Sequence[int], axis: int) -> Array:
-    return number // math.prod(extent[:axis]) % extent[axis]
+    along: Array = number // math.prod(extent[:axis]) % extent[axis]
+    return along
 
 
 def check_geometry(entry: tree.Function, grid: Extent, block: Extent, cluster: Extent | None) -> Geometry:

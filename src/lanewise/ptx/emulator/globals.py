@@ -24,6 +24,7 @@ class Globals:
     """A variable is allocated when something first names it."""
 
     def __init__(self, module: tree.Module, memory: Memory) -> None:
+        self.always_flushes = module.arch in ("sm_10", "sm_11", "sm_12", "sm_13")
         self.functions = module.functions
         self.function_addresses = {name: FUNCTIONS + 16 * index for index, name in enumerate(self.functions)}
         for item in module.items:

@@ -55,7 +55,7 @@ class Machine:
         self.alive = np.tile(np.arange(self.block_slots) < geometry.threads, len(blocks))
         self.running = len(blocks) * geometry.threads
         self.registers = _registers(program.register_types, self.slots)
-        self.shared = SharedMemory(program.shared, shared_bytes, len(blocks))
+        self.shared: SharedMemory = SharedMemory(program.shared, shared_bytes, len(blocks))
         self.ordering = Ordering(self.slots, self.cluster_slots) if sanitize and self.shared.stride else None
         self.shadow = Shadow(self, self.ordering, len(self.shared.data)) if self.ordering else None
 
@@ -117,9 +117,13 @@ class Machine:
             lanes = Lanes(ids[positions])
             self.ready[pc + 1] = self.ready[pc + 1].merged(lanes) if pc + 1 in self.ready else lanes
 
+    def running_blocks(self) -> Array:
+        return np.asarray(self.alive.reshape(-1, self.block_slots).any(axis=1))
+
     def rank(self, ids: Array) -> Array:
         """The rank of each thread's block within its cluster."""
-        return ids % self.cluster_slots // self.block_slots
+        ranks: Array = ids % self.cluster_slots // self.block_slots
+        return ranks
 
     def coordinates(self, thread: int) -> tuple[Triple, Triple]:
         block, within = divmod(int(thread), self.block_slots)

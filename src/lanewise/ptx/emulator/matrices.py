@@ -24,7 +24,8 @@ def elements(rows: Array, element: str) -> Array:
     if width >= 8:
         return rows.view(f"{'i' if element[0] == 's' else 'u'}{width // 8}").astype(np.float64)
     fields = (rows[..., None] >> np.arange(0, 8, width) & 2**width - 1).reshape(*rows.shape[:-1], -1)
-    return (fields - (fields >> width - 1 << width) * (element[0] == "s")).astype(np.float64)
+    extended: Array = (fields - (fields >> width - 1 << width) * (element[0] == "s")).astype(np.float64)
+    return extended
 
 
 def from_fragments(values: Array, height: int, run: int) -> Array:

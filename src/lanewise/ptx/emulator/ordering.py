@@ -19,6 +19,8 @@ class Ordering:
         # Every thread of a cluster sees every access up to this time, whatever its clock says.
         self.floor = np.zeros(slots // cluster_slots, np.int64)
         self.fenced = np.zeros(slots, np.int32)
+        # A thread's reads up to this time have their values, as far as its own warp is concerned.
+        self.reads_done = np.zeros(slots, np.int32)
         self._flags: Array | None = None
 
     def clocks(self, count: int) -> Array:
@@ -60,6 +62,11 @@ class Ordering:
             self.now += 1
         else:
             self.join((blocks[:, None] * block_slots + np.arange(block_slots)).ravel(), block_slots)
+
+    def meet(self, ids: Array) -> None:
+        """A shuffle or a vote publishes no write. But no lane's later write can reach a read that came before it."""
+        self.reads_done[ids] = self.now
+        self.now += 1
 
     def fence(self, ids: Array) -> None:
         self.fenced[ids] = self.now

@@ -71,7 +71,7 @@ class Scheduler:
         if self._budget is not None and executed.max() > self._budget:
             message = f"is past the budget of {self._budget} instructions a thread; raise max_instructions if it ends"
             machine.fault("endless-loop", message, lanes.ids[np.argmax(executed)])
-        self._report(int(np.count_nonzero(~machine.alive.reshape(-1, machine.block_slots).any(axis=1))))
+        self._report(int(np.count_nonzero(~machine.running_blocks())))
 
     def _check_for_progress(self) -> None:
         """If a whole round of turns changes nothing, no later one will. Looks at rounds 4 and 5, 8 and 9, and so on."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from lanewise.ptx.emulator.lanes import WARP, Array
 from lanewise.ptx.emulator.ordering import Ordering
+from lanewise.ptx.emulator.shared import RESERVED_BYTES
 
 if TYPE_CHECKING:
     from lanewise.ptx.emulator.machine import Machine
@@ -29,6 +30,8 @@ class Shadow:
         # Cells start wide and split when a narrower access comes, so that wide kernels pay for few records.
         self._cell = 16
         self._writer, self._reader, self._other_reader = np.zeros((3, size // self._cell), np.int64)
+        # The libraries' reserved memory counts as written before the launch, at time 0.
+        self._writer.reshape(len(machine.blocks), -1)[:, : RESERVED_BYTES // self._cell] = 1
 
     def read(self, ids: Array, offsets: Array, size: int, *, strong: bool = False, in_flight: bool = False) -> None:
         ids, cells = self._cells(ids, offsets, size)
@@ -81,7 +84,8 @@ class Shadow:
         time = _IN_FLIGHT if in_flight else self._ordering.now
         step = self._machine.pc if step is None else step
         common = time << _TIME_SHIFT | (step & _STEP_MASK) << _STEP_SHIFT | strong
-        return ids % self._ordering.width << _THREAD_SHIFT | common
+        records: Array = ids % self._ordering.width << _THREAD_SHIFT | common
+        return records
 
     def _note_readers(self, cells: Array, records: Array) -> None:
         """Keeps the last two threads to read a cell, so that a writer always has another thread to be held against."""
@@ -115,6 +119,9 @@ class Shadow:
         ids, cells, records, times = ids[recent], cells[recent], records[recent], times[recent]
         threads = records >> _THREAD_SHIFT & _THREAD_MASK
         racing = (threads != ids % ordering.width) & (certain | (ordering.known[ids // WARP, threads] < times))
+        if earlier == "read":
+            others = ids - ids % ordering.width + threads
+            racing &= (others // WARP != ids // WARP) | (ordering.reads_done[others] < times)
         if strong:
             racing &= records & 1 == 0
         racing |= times == _IN_FLIGHT

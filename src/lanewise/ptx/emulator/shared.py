@@ -15,6 +15,8 @@ from lanewise.ptx.text import tree
 MAX_SHARED_BYTES = 227 * 1024
 # As on hardware, the first kilobyte is not the kernel's. So 0 is never a valid shared address.
 RESERVED_BYTES = 1024
+# The rest of that kilobyte is for NVIDIA's libraries, which find it through special registers.
+RESERVED_START = 64
 # Unused bytes after each variable, so that running off its end is seen.
 _GUARD_BYTES = 16
 
@@ -32,6 +34,7 @@ class SharedLayout:
     def __init__(self) -> None:
         self.spans: list[_Span] = []
         self.static_bytes = 0
+        self.uses_reserved = False
         self._end = RESERVED_BYTES
         self._dynamic_alignment = 16
 
@@ -55,7 +58,8 @@ class SharedLayout:
 
     def stride(self, dynamic_bytes: int) -> int:
         """The bytes that the emulator keeps for each block."""
-        return round_up(self.dynamic_start + dynamic_bytes, 128) if self.static_bytes + dynamic_bytes else 0
+        is_used = self.static_bytes + dynamic_bytes or self.uses_reserved
+        return round_up(self.dynamic_start + dynamic_bytes, 128) if is_used else 0
 
 
 class SharedMemory(Region):
@@ -64,6 +68,8 @@ class SharedMemory(Region):
         self.dynamic_bytes = dynamic_bytes
         super().__init__(np.full(blocks * self.stride, POISON, np.uint8))
         self._spans = [*layout.spans, _Span("dynamic shared memory", layout.dynamic_start, dynamic_bytes)]
+        if layout.uses_reserved:
+            self._spans.insert(0, _Span("reserved shared memory", RESERVED_START, RESERVED_BYTES - RESERVED_START))
         # The bytes left in its variable from each offset. The last entry stands for every offset beyond.
         self.room = np.zeros(self.stride + 1, np.int32)
         for span in self._spans:

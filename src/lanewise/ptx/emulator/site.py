@@ -125,8 +125,9 @@ class Site:
             return lambda machine, lanes: machine.registers[slot][lanes.index].astype(dtype)
         if operand == _SINK:
             return self.read(tree.Integer(0), "pred" if type_name == "pred" else f"b{8 * dtype.itemsize}")
-        special = special_reader(print_operand(operand))
-        source = special or self.pointer(operand)[0]
+        name = print_operand(operand)
+        self.program.shared.uses_reserved |= name.startswith("%reserved_smem_offset")
+        source = special_reader(name) or self.pointer(operand)[0]
         return lambda machine, lanes: source(machine, lanes).astype(dtype, copy=False)
 
     def write(self, operand: tree.Operand, type_name: str, wider: bool = False) -> Writer:

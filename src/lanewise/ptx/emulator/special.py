@@ -9,7 +9,7 @@ import numpy as np
 from lanewise.ptx.emulator.geometry import coordinate
 from lanewise.ptx.emulator.lanes import WARP, Array, Lanes
 from lanewise.ptx.emulator.machine import Machine, Reader
-from lanewise.ptx.emulator.shared import RESERVED_BYTES
+from lanewise.ptx.emulator.shared import RESERVED_BYTES, RESERVED_START
 
 # The emulated device has as many multiprocessors as an H100.
 MULTIPROCESSORS = 132
@@ -27,7 +27,8 @@ def _blocks(machine: Machine) -> Array:
 
 
 def _lane_bit(machine: Machine) -> Array:
-    return 1 << _threads(machine) % WARP
+    bit: Array = 1 << _threads(machine) % WARP
+    return bit
 
 
 def _vectors(axis: int) -> dict[str, _Value]:
@@ -51,7 +52,6 @@ _ZEROS = (
     *(f"{name}.w" for name in _vectors(0)),
     *(f"%pm{index}{suffix}" for index in range(8) for suffix in ("", "_64")),
     *(f"%envreg{index}" for index in range(32)),
-    *(f"%reserved_smem_offset_{part}" for part in ("begin", "0", "1")),
     "%current_graph_exec",
 )
 _FIXED: dict[str, _Value] = {
@@ -71,6 +71,7 @@ _FIXED: dict[str, _Value] = {
     "%lanemask_le": lambda m: 2 * _lane_bit(m) - 1,
     "%lanemask_gt": lambda m: -2 * _lane_bit(m),
     "%lanemask_ge": lambda m: -_lane_bit(m),
+    **{f"%reserved_smem_offset_{part}": lambda m: RESERVED_START for part in ("begin", "0", "1")},
     "%reserved_smem_offset_end": lambda m: RESERVED_BYTES,
     "%reserved_smem_offset_cap": lambda m: RESERVED_BYTES,
     "%total_smem_size": _shared_bytes,

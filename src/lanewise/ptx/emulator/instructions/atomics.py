@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,15 @@ _COUNTING: dict[str, Function] = {
 }
 
 
+def _running_sum(values: Array, native: str) -> Array:
+    return np.add.accumulate(values.view(native)).view(values.dtype)
+
+
+def _running_count(values: Array) -> Array:
+    counted: Array = (values[0] + np.arange(len(values))[:, None]) % (values[1].astype(np.int64) + 1)
+    return counted.astype(values.dtype)
+
+
 class Update:
     """An atomic operation on rows of bytes. `fields` give its `op` and `type`, and may give `noftz`."""
 
@@ -37,6 +47,9 @@ class Update:
             self._in_shared = {**ASSOCIATIVE, **_COUNTING}.get(name, lambda old, b: b)
         else:
             self._in_shared = rounded("add", kind, "rn") if name == "add" else extreme(name, kind, {})
+        self._running = _running_count if name == "inc" else None
+        if kind and kind.native and name == "add":
+            self._running = partial(_running_sum, native=kind.native)
         # A float32 addition flushes subnormal numbers in global memory only.
         flushes = element == "f32" and "noftz" not in fields
         self._in_global = flushing(self._in_shared, FORMATS["f32"]) if flushes else self._in_shared
@@ -54,8 +67,11 @@ class Update:
         current, combine = before.view(self._dtype).copy(), self._in_shared if shared else self._in_global
         if expected is not None:
             found = _swap(current, operands, expected[order].view(self._dtype), starts, counts)
+        elif self._associative:
+            found = _scan(current, operands, combine, starts, counts)
         else:
-            found = (_scan if self._associative else _in_turn)(current, operands, combine, starts, counts)
+            guessed = _guess(current, operands, combine, starts, counts, self._running)
+            found = _in_turn(current, operands, combine, starts, counts) if guessed is None else guessed
         after = current.view(np.uint8)
         if (changed := (after != before).any(axis=1)).any():
             last = ids[order[starts + counts - 1]]
@@ -74,6 +90,21 @@ def _in_turn(current: Array, operands: Array, combine: Function, starts: Array, 
         runs = runs[counts[runs] > turn]
         positions, values = starts[runs] + turn, current[runs]
         found[positions], current[runs] = values, combine(values, operands[positions])
+    return found
+
+
+def _guess(
+    current: Array, operands: Array, combine: Function, starts: Array, counts: Array, running: Function | None
+) -> Array | None:
+    """For a few long queues. `running` gives the values in the ordinary case, which are kept if each step is right."""
+    if running is None or counts.max() <= len(starts):
+        return None
+    queues = np.split(operands, starts[1:])
+    guesses = [running(np.concatenate(([first], queue))) for first, queue in zip(current, queues, strict=True)]
+    found, left = np.concatenate([each[:-1] for each in guesses]), np.concatenate([each[1:] for each in guesses])
+    if (found[starts] != current).any() or (combine(found, operands) != left).any():
+        return None
+    current[:] = left[starts + counts - 1]
     return found
 
 

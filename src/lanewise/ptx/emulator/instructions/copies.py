@@ -20,7 +20,7 @@ _SMALL = "cp.async"
 
 def _load_partly(machine: Machine, ids: Array, addresses: Array, size: int, wanted: Array) -> Array:
     """Bytes that are not wanted are zero, and need not exist."""
-    rows, whole = np.zeros((len(ids), size), np.uint8), wanted.all(axis=1)
+    rows, whole = np.zeros((len(ids), size), np.uint8), np.asarray(wanted.all(axis=1))
     rows[whole] = access.load(machine, "global", ids[whole], addresses[whole], size)
     row, column = np.nonzero(wanted & ~whole[:, None])
     access.check_alignment(machine, ids[row], addresses[row], size, "reads")

@@ -26,7 +26,8 @@ class Barrier:
         self.expected = self.pending = count
         self.transactions = self.phase = 0
         self.deferred: deque[Callable[[], None]] = deque()
-        self._released, self._published = machine.ordering.clocks(2)[:, None] if machine.ordering else (None, None)
+        self._released = machine.ordering.clocks(1) if machine.ordering else None
+        self._published = machine.ordering.clocks(1) if machine.ordering else None
 
     def release(self, ids: Array) -> None:
         if self._machine.ordering and self._released is not None:

@@ -22,8 +22,9 @@ def lane_bits(lanes: Lanes) -> Array:
 def group_numbers(lanes: Lanes, masks: Array) -> Array:
     """Numbers the groups of threads that are in one warp and name one mask."""
     if masks.min() == masks.max():
-        return np.cumsum(run_starts(lanes.ids // WARP)) - 1
-    numbers: Array = np.unique(lanes.ids // WARP << 32 | masks, return_inverse=True)[1]
+        numbers: Array = np.cumsum(run_starts(lanes.ids // WARP)) - 1
+    else:
+        numbers = np.unique(lanes.ids // WARP << 32 | masks, return_inverse=True)[1]
     return numbers
 
 
@@ -58,10 +59,15 @@ class Collective:
             machine.require(masks & lane_bits(lanes) != 0, lanes.ids, "divergence", message)
             if _missing(machine, lanes, masks, groups).any():
                 return machine.unit(_MaskGate).enter(self, lanes, masks)
-        results = self.compute(machine, lanes, groups, *self.read(machine, lanes))
+        results = self.exchange(machine, lanes, groups, self.read(machine, lanes))
         for write, values in zip(self.writers, results, strict=False):
             write(machine, lanes, values)
         return False
+
+    def exchange(self, machine: Machine, lanes: Lanes, groups: Array, inputs: list[Array]) -> Sequence[Array]:
+        if machine.ordering and self.mask:
+            machine.ordering.meet(lanes.ids)
+        return self.compute(machine, lanes, groups, *inputs)
 
     def read(self, machine: Machine, lanes: Lanes) -> list[Array]:
         return [lanes.spread(read(machine, lanes)) for read in self.readers]
@@ -109,7 +115,7 @@ class _MaskGate:
         order = np.argsort(np.concatenate([positions for _, _, positions in parts]))
         read = [instruction.read(machine, part) for instruction, part, _ in parts]
         inputs = [np.concatenate(pieces)[order] for pieces in zip(*read, strict=True)]
-        results = parts[0][0].compute(machine, lanes, group_numbers(lanes, self._masks[lanes.index]), *inputs)
+        results = parts[0][0].exchange(machine, lanes, group_numbers(lanes, self._masks[lanes.index]), inputs)
         for instruction, part, positions in parts:
             for write, values in zip(instruction.writers, results, strict=False):
                 write(machine, part, values[positions])

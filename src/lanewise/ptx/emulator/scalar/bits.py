@@ -102,7 +102,7 @@ def _permute(form: Form) -> Function:
 
     def function(a: Array, b: Array, c: Array) -> Array:
         source, c = _concatenated(a, b), c if selectors is None else selectors[c & 3]
-        d = np.zeros(1, np.uint32)
+        d: Array = np.zeros(1, np.uint32)
         for place in range(4):
             selector = c >> 4 * place
             byte = (source >> 8 * (selector & 7)).astype(np.uint32) & 255

@@ -28,7 +28,7 @@ def _between_integers(form: Form, source: np.dtype[Any], result: np.dtype[Any]) 
 
 def _source_values(form: Form) -> Function:
     """From bits to float64, made whole if the rounding asks for that."""
-    kind, to_whole = format_of(form.fields["atype"]), _TO_WHOLE.get(form.fields.get("rnd", ""), lambda values: values)
+    kind, to_whole = format_of(form.fields["atype"]), _TO_WHOLE.get(form.fields.get("rnd", ""), np.asarray)
     if "ftz" in form.fields and form.fields["atype"] == "f32":
         return lambda a: to_whole(kind.decode(kind.flush(a)))
     return lambda a: to_whole(kind.decode(a))
@@ -53,7 +53,7 @@ def _to_float(form: Form) -> Function:
     fields, kind = form.fields, format_of(form.fields["dtype"])
     rounding = "rn" if fields.get("rnd", "rni") in _TO_WHOLE else fields["rnd"]
     source = _integer_type(fields["atype"])
-    source_values = _source_values(form) if source is None else lambda a: a.astype(np.float64)
+    source_values: Function = _source_values(form) if source is None else lambda a: a.astype(np.float64)
 
     def function(a: Array) -> Array:
         values, error = exact.from_integer(a) if source is not None and a.itemsize == 8 else (source_values(a), None)

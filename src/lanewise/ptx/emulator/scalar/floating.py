@@ -109,8 +109,8 @@ def _upper_word(function: Function) -> Function:
 
 def _in_turns(function: Function, turns: Array) -> Array:
     """Exact at the quarter turns, where multiplying by a rounded 2 pi would not be."""
-    quarters = np.fmod(turns, 1) * 4
-    values = function(quarters * (np.pi / 2))
+    quarters: Array = np.fmod(turns, 1) * 4
+    values: Array = function(quarters * (np.pi / 2))
     return np.where(quarters % 1 == 0, np.rint(values), values)
 
 
@@ -118,7 +118,7 @@ def _in_turns(function: Function, turns: Array) -> Array:
 def _approximate(form: Form, kind: Format) -> Function:
     """The nearest value to the true one, which is inside every bound that the ISA gives."""
     formulas: dict[str, Function] = {"sin": np.sin, "cos": np.cos, "lg2": np.log2, "ex2": np.exp2, "tanh": np.tanh}
-    formula = formulas.get(form.opcode, lambda a: 1 / np.sqrt(a))
+    formula: Function = formulas.get(form.opcode, lambda a: 1 / np.sqrt(a))
 
     def function(a: Array) -> Array:
         values = kind.decode(a)

@@ -87,10 +87,10 @@ class Format:
         exponents = np.frexp(np.maximum(sizes, 2.0**least))[1] - 1
         units = np.ldexp(sizes, self.mantissa_bits - exponents)
         if rounding in ("rn", "rna"):
-            outward: Array | bool = True
+            outward = np.ones_like(negative)
             whole = np.rint(units) if rounding == "rn" else np.floor(units) + (units % 1 >= 0.5)
         else:
-            outward = {"rz": False, "rm": negative, "rp": ~negative}[rounding]
+            outward = {"rz": np.zeros_like(negative), "rm": negative, "rp": ~negative}[rounding]
             whole = np.where(outward, np.ceil(units), np.floor(units))
         # The leading bit of `whole` adds one to the exponent, and a carry out of the mantissa another.
         codes = ((exponents - least).astype(np.int64) << self.mantissa_bits) + whole.astype(np.int64)

@@ -23,7 +23,8 @@ def saturated(values: Array) -> Array:
 
 def _high_product(a: Array, b: Array) -> Array:
     if a.itemsize < 8:
-        return (_widened(a) * _widened(b) >> 8 * a.itemsize).astype(a.dtype)
+        narrow: Array = (_widened(a) * _widened(b) >> 8 * a.itemsize).astype(a.dtype)
+        return narrow
     a_high, a_low, b_high, b_low = a >> 32, a & 0xFFFF_FFFF, b >> 32, b & 0xFFFF_FFFF
     middle = a_high * b_low + (as_unsigned(a_low * b_low) >> 32).view(a.dtype)
     high: Array = a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & 0xFFFF_FFFF) >> 32)
@@ -31,7 +32,8 @@ def _high_product(a: Array, b: Array) -> Array:
 
 
 def _product_of_24_bits(a: Array, b: Array, shift: int) -> Array:
-    return (_widened(a << 8 >> 8) * _widened(b << 8 >> 8) >> shift).astype(a.dtype)
+    product: Array = (_widened(a << 8 >> 8) * _widened(b << 8 >> 8) >> shift).astype(a.dtype)
+    return product
 
 
 def _multiply(form: Form) -> Function:
