@@ -1,11 +1,28 @@
 """Transpiles PTX, runs the Python, and compiles its kernels to PTX again."""
 
 import numpy as np
+import pytest
 
 from lanewise import lang, ptx
+from tests.ptx import toolchain
+from tests.ptx.corpus import programs
 
 HEADER = ".version 8.3\n.target sm_80\n.address_size 64\n"
 THREADS = 32
+
+_SAMPLE = ("elementwise-sm_80", "cooperative-sm_90a", "calls-sm_80-G", "recursion-sm_90a", "asynchronous-sm_90a")
+
+
+def corpus_modules():
+    """The programs of each compiled module, for `pytest.mark.parametrize`. A sample runs by default."""
+    modules = {}
+    for program in programs.CUDA + programs.TRITON:
+        modules.setdefault(program.module_id, []).append(program)
+    assert modules.keys() >= set(_SAMPLE)
+    return [
+        pytest.param(found, id=name, marks=[] if name in _SAMPLE else [pytest.mark.full])
+        for name, found in modules.items()
+    ]
 
 
 def load(source):
@@ -38,3 +55,12 @@ def output_of(module, **options):
     out = np.zeros(THREADS, np.uint32)
     ptx.emulate(module, grid=1, block=THREADS, args=[out], **options)
     return out.tolist()
+
+
+def assert_round_trip(text, expected, **options):
+    """The PTX gives `expected(i)` in each thread, and so does its translation, which ptxas takes."""
+    again = recompile(text)
+    toolchain.assemble(again)
+    wanted = [expected(index) % 2**32 for index in range(THREADS)]
+    assert output_of(text, **options) == wanted
+    assert output_of(again, **options) == wanted

@@ -163,7 +163,7 @@ def _reverse_postorder(entry: Block, left_out: Iterable[Block]) -> list[Block]:
 
     seen, order, stack = {entry, *left_out}, [], [(entry, unvisited(entry))]
     while stack:
-        block, targets = stack[-1]
+        _, targets = stack[-1]
         if not targets:
             order.append(stack.pop()[0])
         elif (target := targets.pop()) not in seen:

@@ -14,6 +14,7 @@ from lanewise.ptx.checker.operands import names_in
 from lanewise.ptx.table import Kind, Role
 from lanewise.ptx.text import tree
 from lanewise.ptx.text.printer import print_operand
+from lanewise.ptx.transpiler import legacy
 from lanewise.ptx.transpiler.expressions import Expression, bits_type, cast, constant, is_integer, operation, type_name
 from lanewise.ptx.transpiler.operands import Operands
 from lanewise.ptx.transpiler.operators import as_operator
@@ -29,20 +30,32 @@ _WITHOUT_RESULT = ("sust", "sured")
 
 def translate(operands: Operands, step: Step, in_flight: Sequence[Register] = ()) -> list[str]:
     """`in_flight` are the registers whose asynchronous writes this instruction waits for."""
+    step = legacy.with_defaults_spelt_out(step, operands.symbols.written_for)
     form = step.form
     if form.tier is table.Tier.LANGUAGE:
         step.refuse("the kernel language has no stack that grows; declare a `.local` array of a fixed size")
     if form.opcode == "cvta" and form.fields["type"] == "u32":
         step.refuse("generic addresses have 64 bits in a kernel, but this one has 32")
+    if form.opcode == "setmaxnreg" and not _knows_its_registers(operands.function):
+        step.refuse("ptxas ignores it unless the kernel has .maxnreg, or .minnctapersm with a block size")
     if step.moves_parameter:
         return _move_parameter(operands, step)
     if obstacle := form.availability.obstacle(operands.symbols.arch):
-        return _modernised(operands, step, obstacle)
+        if spelling := legacy.synchronised(form):
+            return _op(operands, step, spelling, ['ptx.op("activemask.b32")()'])
+        step.refuse(f"kernels are compiled for {operands.symbols.arch}, but it {obstacle}")
     if not form.family.strict or _has_selectors(step):
         return _raw(operands, step)
     if value := as_operator(operands, step):
         return operands.write(step, step.operands[0], value)
     return _wait(operands, step, in_flight) if in_flight else _op(operands, step, form.spelling)
+
+
+def _knows_its_registers(function: tree.Function) -> bool:
+    has = function.directive
+    return bool(
+        function.kind == "func" or has("maxnreg") or (has("minnctapersm") and (has("reqntid") or has("maxntid")))
+    )
 
 
 def _move_parameter(operands: Operands, step: Step) -> list[str]:
@@ -51,8 +64,10 @@ def _move_parameter(operands: Operands, step: Step) -> list[str]:
     variable, type = step.variable(base), value_type(form.fields["type"])
     slot = operands.register(step, base) if variable and variable.space == "param" else None
     if slot is None or not isinstance(address, tree.Address):
-        is_local = variable is not None and variable.space == "reg" and operands.function.kind == "func"
-        words = [form.opcode, "local" * is_local, form.fields.get("vec"), form.fields["type"]]
+        is_computed = variable is not None and variable.space == "reg"
+        if is_computed and (operands.function.kind == "entry" or form.fields["space"] == "param::entry"):
+            return _op(operands, step, form.spelling)
+        words = [form.opcode, "local" * is_computed, form.fields.get("vec"), form.fields["type"]]
         plain = table.resolve(".".join(filter(None, words)))[0]
         return _op(operands, replace(step, form=plain), plain.spelling)
     if form.opcode == "st":
@@ -70,14 +85,6 @@ def _move_parameter(operands: Operands, step: Step) -> list[str]:
         slot.uses = destination.uses
         return operands.write(step, step.operands[0], value)
     return operands.write(step, step.operands[0], cast(value, type))
-
-
-def _modernised(operands: Operands, step: Step, obstacle: str) -> list[str]:
-    """`shfl` and `vote` without `.sync` involve the threads that are active."""
-    opcode, _, modifiers = step.form.spelling.partition(".")
-    if opcode not in ("shfl", "vote"):
-        step.refuse(f"kernels are compiled for {operands.symbols.arch}, but it {obstacle}")
-    return _op(operands, step, f"{opcode}.sync.{modifiers}", ['ptx.op("activemask.b32")()'])
 
 
 def _op(operands: Operands, step: Step, spelling: str, last_inputs: Sequence[str] = ()) -> list[str]:

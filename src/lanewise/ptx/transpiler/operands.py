@@ -107,15 +107,19 @@ class Operands:
 
     def _special(self, step: Step, name: str) -> Expression:
         special = table.special_register(name) or step.refuse(f"there is no special register `{name}`")
+        if name.startswith("%perctamemory"):
+            step.refuse(f"`{name}` needs the directive .minperctamemory, which the kernel language cannot state")
         return Expression(f"ptx.sreg({quoted(special.name)})", value_type(special.type))
 
     def _address_of(self, step: Step, name: tree.Name, pointer: str, type: Type) -> Expression:
-        """A symbol's address in its own state space. That of a kernel's parameter is generic here."""
+        """A symbol's address in its own state space. A function's parameters are in local memory."""
         variable = step.variable(name)
         space = variable.space if variable else "global"
         if space == "local" or (space == "param" and self.function.kind == "func"):
             pointer = f'lang.in_space({pointer}, "local")'
-        elif space in ("global", "param") and width(type) < 64:
+        elif space == "param":
+            return Expression(f'ptx.op("cvta.to.param.u64")({pointer})', lang.u64)
+        elif space == "global" and width(type) < 64:
             step.refuse(_NARROW_ADDRESS)
         return Expression(f"{pointer}.address", lang.u64)
 

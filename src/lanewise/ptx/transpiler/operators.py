@@ -61,12 +61,6 @@ def _move(operands: Operands, step: Step, type: str) -> Expression:
     return operands.value(step, step.operands[1], value_type(type))
 
 
-@_rule(r"cvta(?:\.to)?\.param(?:::entry)?\.u64")
-def _parameter_address(operands: Operands, step: Step) -> Expression:
-    # The address of a kernel's parameter is already generic.
-    return operands.value(step, step.operands[1], lang.u64)
-
-
 @_rule(rf"(add|sub|mul\.lo|and|or|xor)\.{_INTEGER}", r"(and|or|xor)\.(pred)")
 def _wrapping(operands: Operands, step: Step, name: str, type: str) -> Expression:
     a, b = _any_sign(operands, step, type)

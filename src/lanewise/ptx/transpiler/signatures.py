@@ -79,7 +79,7 @@ class Signature:
 
     def _parameter(self, formal: tree.Variable) -> str:
         operands, name = self._operands, self._name(formal)
-        if not calls.is_scalar(formal):
+        if not calls.is_scalar(formal) or (self._is_kernel and id(formal) in self._addressed):
             operands.pointers[id(formal)] = name
             word = "GridConstant" if id(formal) in self._addressed else "ByValue"
             by_value = f"lang.{word}[lang.Array(lang.u8, {max(formal.nbytes, 1)}), {formal.alignment}]"

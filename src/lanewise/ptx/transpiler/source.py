@@ -53,7 +53,7 @@ def wrapped(line: str) -> Iterator[str]:
     if len(line) <= _WIDTH or line.lstrip().startswith("#"):
         yield line
         return
-    margin = " " * (len(line) - len(line.lstrip())) + INDENT
+    margin = " " * (len(line) - len(line.lstrip())) + INDENT * (2 if line.endswith(":") else 1)
     row, depth = "", 0
     for piece in _PIECE.findall(line):
         if depth and len(row) + len(piece) > _WIDTH:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
 
 from lanewise.ptx import table
-from lanewise.ptx.checker.operands import Context, check_operand, names_in, shape
-from lanewise.ptx.checker.scope import Declaration, Problem, Scope
+from lanewise.ptx.checker.module import checked_form
+from lanewise.ptx.checker.operands import Context, names_in
+from lanewise.ptx.checker.scope import Declaration, Scope
 from lanewise.ptx.errors import TranspileError
 from lanewise.ptx.text import tree
 
@@ -108,26 +109,5 @@ def _step(instruction: tree.Instruction, context: Context) -> Step:
     names = {name.name: context.scope.find(name.name) for operand in written for name in names_in(operand)}
     lists = [found for found in names.values() if isinstance(found, tree.Targets) and instruction.opcode == "brx"]
     cases = tuple(context.scope.find(name) for found in lists for name in found.names)
-    return Step(instruction, _form(instruction, context), names, cases)
-
-
-def _form(instruction: tree.Instruction, context: Context) -> table.Form:
     forms = table.resolve(instruction.spelling)
-    if len(forms) == 1:
-        return forms[0]
-    takes_address = any(operand.kind is table.Kind.ADDRESS for operand in forms[0].operands)
-    shapes = [
-        "[]" if takes_address and isinstance(operand, tree.Element) else shape(operand, context.scope)
-        for operand in instruction.operands
-    ]
-    *others, last = table.candidates(instruction.spelling, shapes)
-    return next((form for form in others if _fits(form, instruction, context)), last)
-
-
-def _fits(form: table.Form, instruction: tree.Instruction, context: Context) -> bool:
-    try:
-        for wanted, written in zip(form.operands, instruction.operands, strict=True):
-            check_operand(wanted, written, context)
-    except Problem:
-        return False
-    return form.supports(context.target, context.version)
+    return Step(instruction, forms[0] if len(forms) == 1 else checked_form(instruction, context), names, cases)

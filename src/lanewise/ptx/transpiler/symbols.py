@@ -17,7 +17,9 @@ class Symbols:
     """`statics` are the global and constant variables that functions declare; they move to the module."""
 
     def __init__(self, module: tree.Module, statics: Iterable[tree.Variable]) -> None:
-        self.arch = module.arch if module.arch in ARCHITECTURES else OLDEST_ARCH
+        arch = module.arch.replace("sm_101", "sm_110")  # renamed in ISA 9.0
+        self.arch = arch if arch in ARCHITECTURES else OLDEST_ARCH
+        self.written_for = module.arch
         self.names = Names()
         self.functions = module.functions
         # Entries go first, so that they are the ones to keep their names in Python.

@@ -126,5 +126,6 @@ def _elements(variable: tree.Variable) -> Iterator[tuple[int, tree.Operand]]:
         else:
             yield start, value
 
+    element_type(variable)
     if variable.initialiser is not None:
         yield from walk(variable.initialiser, variable.shape + (variable.vector,) * (variable.vector > 1), 0)
