@@ -132,11 +132,15 @@ def test_bad_calls_name_the_cause(x, dtype, out, message):
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", NARROW)
 def test_every_float32(dtype):
-    for start in range(0, 1 << 32, 1 << 24):
-        x = (np.arange(1 << 24, dtype=np.uint32) + start).view(np.float32)
-        expected = reference.cast(x, dtype)
+    steps, codes = np.arange(1 << 20, dtype=np.uint32), f"u{np.dtype(dtype).itemsize}"
+    y = np.empty(steps.size, dtype)
+    for start in range(0, 1 << 32, steps.size):
+        x = (steps + start).view(np.float32)
+        # NumPy is very slow where it overflows or underflows. Rounding keeps order, so equal ends decide a range.
+        ends = reference.cast(x[[0, -1]], dtype).view(codes)
+        expected = np.full(x.size, ends[0]).view(dtype) if ends[0] == ends[1] else reference.cast(x, dtype)
         for tier in host_tiers():
             with use_tier(tier):
-                y = lw.cast(x, dtype)
-            differs = y.view(f"u{y.itemsize}") != expected.view(f"u{y.itemsize}")
-            harness.assert_same_bits(y[differs], expected[differs], tier.name)
+                lw.cast(x, dtype, out=y)
+            if (differs := y.view(codes) != expected.view(codes)).any():
+                harness.assert_same_bits(y[differs], expected[differs], tier.name)

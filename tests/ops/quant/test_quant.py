@@ -142,9 +142,12 @@ def test_every_combination_on_every_tier(source, dtype, rounding):
 
 @pytest.mark.full
 def test_every_float32():
-    for start in range(0, 1 << 32, 1 << 22):
-        x = (np.arange(1 << 22, dtype=np.uint32) + start).view(np.float32)
-        assert np.array_equal(lw.quantize(x, 0.02, 3), reference.quantize(x, 0.02, 3, "int8"))
+    steps = np.arange(1 << 20, dtype=np.uint32)
+    for start in range(0, 1 << 32, steps.size):
+        x = (steps + start).view(np.float32)
+        # Quantising keeps order, so equal ends decide a range.
+        first, last = reference.quantize(x[[0, -1]], 0.02, 3, "int8")
+        assert (lw.quantize(x, 0.02, 3) == (first if first == last else reference.quantize(x, 0.02, 3, "int8"))).all()
 
 
 def test_a_remembered_plan_never_serves_other_numbers():
