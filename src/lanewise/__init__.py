@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from lanewise.vision.keypoints import Keypoints as Keypoints
     from lanewise.vision.detections import Detections as Detections
     from lanewise.vision.preprocess import Preprocess as Preprocess
+    from lanewise.vision.preset import Preset as Preset
+    from lanewise.vision.preset import preset as preset
     from lanewise.vision.suppression import nms as nms
 
 __version__ = "0.1.0"
@@ -53,6 +55,7 @@ _HOMES = {
     "Keypoints": "vision.keypoints",
     "Runtime": "runtime.runtime",
     "Preprocess": "vision.preprocess",
+    "Preset": "vision.preset",
     "TensorSpec": "contract.spec",
     "cast": "vision.conversions",
     "dequantize": "vision.conversions",
@@ -61,6 +64,7 @@ _HOMES = {
     "make_request": "registry",
     "nms": "vision.suppression",
     "operations": "registry",
+    "preset": "vision.preset",
     "quantize": "vision.conversions",
     "request_from_json": "registry",
     "request_to_json": "registry",

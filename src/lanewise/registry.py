@@ -105,7 +105,7 @@ def make_executable(
 
 def _fields(params: Any) -> Mapping[str, Any]:
     if isinstance(params, str | bytes):
-        return _json_object(params, "params")
+        return json_object(params, "params")
     if isinstance(params, Mapping):
         return params
     pairs = list(params) if isinstance(params, Iterable) else [None]
@@ -124,7 +124,7 @@ def _without_repeats(pairs: Iterable[Any]) -> dict[str, Any]:
     return fields
 
 
-def _json_object(text: str | bytes, field: str) -> dict[str, Any]:
+def json_object(text: str | bytes, field: str) -> dict[str, Any]:
     try:
         # Editors on Windows start a file with a byte order mark. In bytes, `loads` skips it by itself.
         bare = text.removeprefix("\ufeff") if isinstance(text, str) else text
@@ -166,7 +166,7 @@ def request_to_json(request: Request[Any]) -> str:
 
 def request_from_json(text: str | bytes) -> Request[Any]:
     """The request that `text` describes. Its `outputs` and `params` may be left out."""
-    fields = _json_object(text, "request")
+    fields = json_object(text, "request")
     if (version := fields.get("version")) != JSON_VERSION:
         message = f"version must be {JSON_VERSION}, got {reprlib.repr(version)}; a newer file needs a newer lanewise"
         raise InvalidRequest(message, field="version")
