@@ -65,7 +65,7 @@ def flattened(found):
 
 
 def kernel_calling(forms, name="calls"):
-    @lang.kernel(name=name, block=128)
+    @lang.kernel(name=name, block=128, min_blocks=1)
     def calls(memory: lang.Ptr[lang.u8]):
         caller = Caller(memory)
         for form in forms:

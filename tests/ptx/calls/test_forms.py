@@ -10,7 +10,7 @@ from lanewise import lang, ptx
 from lanewise.codegen.nvptx import ARCHITECTURES
 from lanewise.ptx import table
 from lanewise.ptx.table import Tier
-from tests.ptx.calls.callers import forms_in, is_callable, kernel_calling, least_arch
+from tests.ptx.calls.callers import flattened, forms_in, is_callable, kernel_calling, least_arch
 from tests.ptx.table.samples import pools, strict_families
 from tests.ptx.toolchain import assemble
 
@@ -58,10 +58,7 @@ def test_every_special_register_is_read(arch):
 
     @lang.kernel
     def read(memory: lang.Ptr[lang.u64]):
-        values = [ptx.sreg(name) for name in names]
-        for index, value in enumerate(
-            each for value in values for each in (value if type(value) is tuple else [value])
-        ):
+        for index, value in enumerate(flattened(tuple(map(ptx.sreg, names)))):
             memory[index] = value.to(lang.u64)
 
     text = read.ptx(arch=arch)

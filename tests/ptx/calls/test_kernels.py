@@ -19,6 +19,7 @@ from tests.ptx.calls.callers import run, text_of
 from tests.ptx.toolchain import assemble
 
 SETTINGS = lang.Record(count=u8, gain=f64, taps=lang.Array(i32, 3))
+GLOBAL_DOUBLES, SHARED_WORD = Ptr[f64, "global"], Ptr[u32, "shared"]
 THREE = lang.Array(lang.i16, 3)
 
 
@@ -73,7 +74,7 @@ def test_every_kind_of_parameter_arrives():
         small: lang.i8,
         half: lang.f16,
         brain: lang.bf16,
-        out: Ptr[f64, "global"],
+        out: GLOBAL_DOUBLES,
         big: u64,
         colour: f32.x(3),
         settings: SETTINGS,
@@ -153,7 +154,7 @@ def factorial(n: u32) -> u64:
 
 
 @lang.device_function(name="swap$pair")
-def swap(pair: u32.x(2), witness: Ptr[u32, "shared"]) -> u32.x(2):  # noqa: F821, UP037
+def swap(pair: u32.x(2), witness: SHARED_WORD) -> u32.x(2):
     witness[0] = pair[0]
     return lang.shuffle(pair, (1, 0))
 

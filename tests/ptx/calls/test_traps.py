@@ -1,20 +1,21 @@
 """What goes wrong between Python and PTX unless it is guarded. Each guard is also shown to fail when taken away."""
 
-import dataclasses
 import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lanewise import lang, ptx
-from lanewise.codegen.nvptx import emit_ptx, gpu_target
-from lanewise.lang import atomics, f16, f32, gpu_parameters, trace, u32
+from lanewise.lang import atomics, f16, f32, gpu_parameters, u32
 from lanewise.lang.intrinsics import intrinsic
 from lanewise.ptx import table
 from lanewise.ptx.calls import assembly, instruction, intrinsics
 from lanewise.ptx.table.schema import OBSERVABLE, PURE
 from tests.ptx.calls.callers import in_child, optimised, run, text_of, with_memory
-from tests.ptx.toolchain import assemble, ptxas
+from tests.ptx.toolchain import assemble, ptxas, tool
 from tools import ptx_intrinsics
 
 
@@ -99,8 +100,7 @@ def test_pure_instructions_and_invariant_registers_merge_and_vanish():
 
 def with_effects(monkeypatch, effects):
     resolve = table.resolve
-    weakened = lambda spelling: tuple(dataclasses.replace(form, effects=effects) for form in resolve(spelling))  # noqa: E731
-    monkeypatch.setattr(table, "resolve", weakened)
+    monkeypatch.setattr(table, "resolve", lambda name: [replace(form, effects=effects) for form in resolve(name)])
 
 
 def test_an_instruction_without_a_used_result_is_kept(monkeypatch):
@@ -301,10 +301,23 @@ def test_no_product_and_sum_can_be_fused_by_llvm_or_by_ptxas():
             x.store(a * b + a - lang.sqrt(b) / a)
 
     for arch in ("sm_75", "sm_100a"):
-        arithmetic = set(re.findall(r"\b(?:add|sub|mul|fma|mad|div|sqrt|rcp)\.\S*f32", text_of(body, arch)))
+        arithmetic = set(re.findall(r"\b(?:add|sub|mul|fma|mad|div|sqrt|rcp)\.\S*f32\w*", text_of(body, arch)))
         assert arithmetic == {f"{name}.rn.f32" for name in ("add", "sub", "mul", "div", "sqrt")}
-    with trace.tracing(gpu_target("sm_80")) as module:
-        module.definitions.append(
-            "define float @f(float %a) { %b = fmul contract float %a, %a\n %c = fadd contract float %b, %a\n ret float %c }"
-        )
-    assert "fma" in emit_ptx(module.text(), module.target, (7, 0), "contracted")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a", "sm_100a", "sm_120"])
+def test_the_machine_code_has_no_fused_multiply_add(arch, tmp_path):
+    disassembler = Path(pytest.importorskip("triton").__file__).parent / "backends/nvidia/bin/nvdisasm"
+
+    def machine_code(text):
+        (tmp_path / "k.ptx").write_text(text)
+        subprocess.run([tool("ptxas"), f"-arch={arch}", "k.ptx", "-o", "k.cubin"], cwd=tmp_path, check=True)
+        return subprocess.check_output([disassembler, "k.cubin"], cwd=tmp_path, text=True)
+
+    def body(memory):
+        x = memory.cast(f32.x(4))
+        x[0] = lang.exp(x[0] * x[1] + x[2]) * 2.5 + 1.0
+
+    assert "FFMA" not in machine_code(text_of(body, arch))
+    assert "FFMA" in machine_code(text_of(body, arch).replace("add.rn.", "add.").replace("mul.rn.", "mul."))

@@ -57,7 +57,7 @@ def _by_value(wanted: Type | Aggregate, value: Any) -> bytes | TensorMap:
         return value
     content = wanted.content if isinstance(wanted, Aggregate) else lang.Array(wanted.element, wanted.lanes)
     if isinstance(value, bytes | np.void):
-        data = bytes(value)
+        data = value if isinstance(value, bytes) else value.tobytes()
     elif isinstance(content, lang.Record) and isinstance(value, Mapping):
         data = content.pack(**value)
     elif isinstance(content, lang.Array) and isinstance(value, list | tuple | np.ndarray):

@@ -6,8 +6,9 @@ from lanewise import lang
 from lanewise.contract.errors import KernelError
 from lanewise.ptx.hardware.spelling import choose
 
-_ADDRESS_BITS = 18
-_OFFSETS = range(0, 1 << _ADDRESS_BITS, 16)
+# The field of `wgmma` has one bit fewer, which no address on sm_90 sets.
+_ADDRESS_BITS = 19
+_OFFSETS = range(0, 1 << 18, 16)
 _ROWS_IN_A_GROUP = 8
 # As bits 61 to 63. The field of `wgmma` is only the upper two of them.
 _SWIZZLE_CODES = {0: 0, 32: 6, 64: 4, 128: 2}

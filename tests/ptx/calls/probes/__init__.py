@@ -16,7 +16,7 @@ UNPROBED = {
     "stops the kernel or signals a debugger or profiler": ("trap", "brkpt", "trace.mark"),
     "needs a launch that it can cancel": ("clusterlaunchcontrol.",),
     "no expected result has been worked out": (
-        *("spcompress", "spdecompress", "tensormap.", "tcgen05.cp", "tcgen05.shift", "tcgen05.mma.ws"),
+        *("spcompress", "spdecompress", "tensormap.query", "tcgen05.cp", "tcgen05.shift", "tcgen05.mma.ws"),
         "applypriority.async.",
     ),
 }

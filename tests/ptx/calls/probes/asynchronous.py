@@ -91,3 +91,25 @@ def multicast_copy(words: Ptr[u32], result: Ptr[u32]):
     barrier.wait(0)
     (result + 4 * ptx.cluster.rank()).store(tile.load(4))
     ptx.cluster.sync()
+
+
+EDITED_MAP = lang.ModuleVariable("edited_map", u32, 32, align=128)
+
+
+@probe("sm_90a", ptx.TensorMap(GRID, box=BOX), GRID + 500, expected=GRID[:4, :8] + 500)
+def edited_tensor_map(template: ptx.tma.Map, other: Ptr[u32], result: Ptr[u32]):
+    lane, barrier, edited = ptx.warp.lane(), new_barrier(), EDITED_MAP.pointer
+    draft, tile = (lang.shared(u32, 32, align=128) for _ in range(2))
+    draft[lane] = template.cast(u32)[lane]
+    ptx.warp.sync()
+    with lang.when(lane == 0):
+        ptx.op("tensormap.replace.tile.global_address.shared::cta.b1024.b64")(draft, other)
+    ptx.warp.sync()
+    ptx.op("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned")(edited, draft, 128)
+    with lang.when(lane == 0):
+        ptx.op("fence.proxy.tensormap::generic.acquire.gpu")(edited, 128)
+        ptx.bulk.fence()
+        barrier.arrive(expect_bytes=128)
+        ptx.tma.load(tile, edited, (0, 0), barrier)
+    barrier.wait(0)
+    result[lane] = tile[lane]
