@@ -1,5 +1,6 @@
 """The checks that every operation gets: `run` for each case, and `check_face` once."""
 
+from tests.harness.device import assembled_ptx, run_on_device
 from tests.harness.face import check_face, compiles_for
 from tests.harness.running import BOUNDS_CHECKED, EVERY_BUILD, EVERY_TIER, WIDEST, assert_same_bits, request_for, run
 
@@ -8,9 +9,11 @@ __all__ = [
     "EVERY_BUILD",
     "EVERY_TIER",
     "WIDEST",
+    "assembled_ptx",
     "assert_same_bits",
     "check_face",
     "compiles_for",
     "request_for",
     "run",
+    "run_on_device",
 ]

@@ -6,7 +6,7 @@ from lanewise.authoring.elementwise import Access, Walk, WalkLayout, plan_walk, 
 from lanewise.authoring.operation import Operation
 from lanewise.authoring.program import Program
 from lanewise.contract.checks import require_count, require_dtype, require_shape, require_spec
-from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.errors import InvalidRequest, UnsupportedTarget
 from lanewise.contract.executable import Executable
 from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
 from lanewise.contract.params import Params
@@ -30,6 +30,7 @@ __all__ = [
     "Request",
     "Tensor",
     "TensorSpec",
+    "UnsupportedTarget",
     "Walk",
     "WalkLayout",
     "plan_walk",

@@ -51,7 +51,7 @@ class Walk(NamedTuple):
 def plan_walk(shape: Sequence[int], strides: Sequence[Sequence[int]], item_bytes: Sequence[int]) -> Walk:
     """The order in which to visit operands with these byte strides. The first is an input and the last the output."""
     items = tuple(item_bytes)
-    axes = _merged_axes(shape, strides) or [(1, items)]
+    axes = merged_axes(shape, strides) or [(1, items)]
     if len(axes) == 1 and axes[0][1] == items:
         return _all_dense(axes[0][0], items)
     inner, cross, access = _choose_block(axes, items) or _choose_row(axes, items)
@@ -84,7 +84,7 @@ def _rows_of(access: Sequence[Access]) -> int:
     return max([_ROWS.get(each, 1) for each in access])
 
 
-def _merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[_Axis]:
+def merged_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[_Axis]:
     """Each axis's length and strides, the output's finest first. Axes that continue one another become one."""
     axes: list[_Axis] = []
     for length, steps in sorted(zip(shape, zip(*strides, strict=True), strict=True), key=lambda axis: abs(axis[1][-1])):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from lanewise.authoring import abi
 from lanewise.authoring.context import Context
@@ -20,6 +20,10 @@ from lanewise.contract.plan import Plan
 from lanewise.contract.request import Request
 from lanewise.contract.spec import TensorSpec
 
+if TYPE_CHECKING:
+    from lanewise.authoring.device.code import DevicePlan
+    from lanewise.authoring.device.route import Route
+
 ParamsT = TypeVar("ParamsT", bound=Params)
 
 
@@ -28,6 +32,7 @@ class Operation(Generic[ParamsT]):
 
     `admit` checks every rule that involves tensors and returns the plan. `output_specs` derives dense outputs from
     the inputs and parameters. `cpu` picks the kernel and its constants for a plan. The name is `params.operation`.
+    `cuda` is the GPU's `Route`, or the name of a module whose `ROUTE` it is, imported when that target is asked for.
     """
 
     def __init__(
@@ -38,6 +43,7 @@ class Operation(Generic[ParamsT]):
         admit: Callable[[Any], Plan[Any]],
         output_specs: Callable[[Sequence[TensorSpec], ParamsT], list[TensorSpec]],
         cpu: Callable[[Plan[Any]], Program],
+        cuda: Route | str | None = None,
         variants: Mapping[str, Variant] | None = None,
     ) -> None:
         if not params.operation or request is Request:
@@ -45,8 +51,9 @@ class Operation(Generic[ParamsT]):
         self.name = params.operation
         self.request_type = request
         self.params_type = params
-        self.targets: tuple[str, ...] = ("cpu",)
+        self.targets: tuple[str, ...] = ("cpu",) if cuda is None else ("cpu", "cuda")
         self.cpu_program = cpu
+        self._cuda = cuda
         self._admit = admit
         self._output_specs = output_specs
         self._variants = dict(variants or {})
@@ -76,11 +83,36 @@ class Operation(Generic[ParamsT]):
 
     def executable_of(self, plan: Plan[Any], target: str) -> Executable:
         """Compile an admitted plan for `target`."""
-        if target not in self.targets:
-            message = f"has no kernels for target {target!r}; it runs on {', '.join(map(repr, self.targets))}"
-            raise UnsupportedTarget(message, operation=self.name, field="target")
-        self.launch_of(plan)
+        if target == "cpu":
+            self.launch_of(plan)
+        elif target == "cuda":
+            self.device_plan_of(plan)
+        else:
+            raise self._lacks(target)
         return Executable(plan, target, self._variants)
+
+    def route(self) -> Route:
+        """The `cuda` target, which this enters in the catalogue."""
+        if self._cuda is None:
+            raise self._lacks("cuda")
+        from lanewise.authoring.device.route import catalogue_route
+
+        return catalogue_route(self._cuda, self.name, self.request_type.__module__)
+
+    def device_plan_of(self, plan: Plan[Any]) -> DevicePlan:
+        """The plan's launches. Their code is compiled once a device's architecture is known."""
+        route = self.route()
+        from lanewise.authoring.device.code import plan_for_device
+
+        try:
+            return in_default_float_mode(plan_for_device, route, plan)
+        except Error as error:
+            error.operation = error.operation or self.name
+            raise
+
+    def _lacks(self, target: str) -> UnsupportedTarget:
+        message = f"has no kernels for target {target!r}; it runs on {', '.join(map(repr, self.targets))}"
+        return UnsupportedTarget(message, operation=self.name, field="target")
 
     def create_context(self, plan: Plan[Any], *, workspace: Any = None) -> Context:
         """Scratch for `execute`, allocated here or in the caller's `workspace` of `plan.workspace_bytes`."""

@@ -1,0 +1,110 @@
+"""The PTX emulator as a device. Commands run as they are enqueued, with the sanitizer on."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise.contract.errors import ExecutionFailed
+from lanewise.contract.float_mode import in_default_float_mode
+from lanewise.ptx.emulator.launch import LoadedModule
+from lanewise.ptx.emulator.memory import POISON, Memory
+from lanewise.ptx.emulator.tensor_encoding import encode_tensor_map
+from lanewise.ptx.errors import EmulationError
+from lanewise.ptx.launch import EMULATED_ARCH
+from lanewise.ptx.tensor_map import TensorMap
+from lanewise.runtime.devices.interface import Bytes, Command, CopyIn, CopyOut, Device, Launch, Replay, Zero
+
+# No host pointer is this large, so none can pass for the device's. Addresses are never used twice.
+_FIRST_ADDRESS = 1 << 57
+_GAP = 1 << 24
+
+
+class Emulator(Device):
+    """A fault fails the next event on its stream, and nothing after that."""
+
+    name = "emulator"
+
+    def __init__(self, arch: str = EMULATED_ARCH) -> None:
+        super().__init__()
+        self.arch = arch
+        self._memory = Memory()
+        self._next_address = _FIRST_ADDRESS
+        self._streams = itertools.count(3)
+        self._faults: dict[int, ExecutionFailed] = {}
+        self._lock = threading.RLock()
+
+    def allocate(self, size: int) -> int:
+        with self._lock:
+            address, self._next_address = self._next_address, self._next_address + (size // _GAP + 2) * _GAP
+            return self._memory.map(np.full(size, POISON, np.uint8), name="a device buffer", at=address)
+
+    def free(self, address: int) -> None:
+        with self._lock:
+            self._memory.unmap(address)
+
+    def allocation_at(self, address: int) -> tuple[int, int] | None:
+        with self._lock:
+            buffer = self._memory.find(address)
+        return (buffer.address, buffer.end) if buffer and _FIRST_ADDRESS <= address < buffer.end else None
+
+    def load(self, ptx: str, entries: Sequence[str]) -> list[Any]:
+        with self._lock:
+            module = LoadedModule(ptx, self._memory)
+            for entry in entries:
+                module.program(entry)
+        return [(module, entry) for entry in entries]
+
+    def encode_tensor_map(self, description: TensorMap, address: int) -> bytes:
+        return encode_tensor_map(description, address)
+
+    def create_stream(self) -> int:
+        return next(self._streams)
+
+    def destroy_stream(self, stream: int) -> None:
+        self._faults.pop(stream, None)
+
+    def enqueue(self, stream: int, commands: Sequence[Command]) -> None:
+        with self._lock:
+            try:
+                for command in commands:
+                    in_default_float_mode(self._carry_out, command)
+            except EmulationError as error:
+                fault = ExecutionFailed(f"the kernel faulted: {error}")
+                fault.__cause__ = error
+                self._faults.setdefault(stream, fault)
+
+    def record(self, stream: int) -> list[ExecutionFailed]:
+        fault = self._faults.pop(stream, None)
+        return [fault] if fault else []
+
+    def wait(self, event: list[ExecutionFailed]) -> None:
+        if event:
+            raise event[0]
+
+    def graph(self, commands: Sequence[Command]) -> tuple[Command, ...]:
+        return tuple(commands)
+
+    def _carry_out(self, command: Command) -> None:
+        match command:
+            case Zero(address, size):
+                self._bytes(address, size)[:] = 0
+            case CopyIn(address, host):
+                self._bytes(address, host.size)[:] = host
+            case CopyOut(host, address):
+                host[:] = self._bytes(address, host.size)
+            case Launch((module, entry), grid, block, shared_bytes, parameters):
+                module.launch(entry, grid=grid, block=block, args=parameters, shared_bytes=shared_bytes)
+            case Replay(commands):
+                for each in commands:
+                    self._carry_out(each)
+
+    def _bytes(self, address: int, size: int) -> Bytes:
+        buffer = self._memory.find(address)
+        if buffer is None or address + size > buffer.end:
+            raise EmulationError(f"a copy of {size} bytes at {self._memory.describe(address)}", kind="launch")
+        return buffer.data[address - buffer.address :][:size]
