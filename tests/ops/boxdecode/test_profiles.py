@@ -194,6 +194,13 @@ def test_a_profile_survives_json_and_pickle(profile):
     assert lw.request_from_json(lw.request_to_json(request)) == pickle.loads(pickle.dumps(request)) == request
 
 
+def test_a_profile_may_list_its_outputs_in_any_order():
+    usual, outputs = boxdecode.PROFILES["yolov8"], heads("yolov8", "segment")
+    options = {"task": "segment", "mask_pixels": 1 << 18}
+    backwards = decode(usual.replace(outputs=usual.outputs[::-1]), outputs[::-1], **options)
+    assert_same(backwards, decode(usual, outputs, **options))
+
+
 def test_prior_generators():
     big, mobile, faces = priors.ssd300(), priors.mobilenet(), priors.ultraface(width=320, height=240)
     assert (big.shape, mobile.shape, faces.shape) == ((8732, 4), (3000, 4), (4420, 4))

@@ -61,7 +61,7 @@ class Heads:
         self.prototypes = Field(0, 0, 0, 0, 0, 0, 1, 0)
         self.prototype_shape: tuple[int, ...] = (0, 0, 0)
         read = {port: self._axes(port) for port, head in enumerate(self.expected) if head.parts}
-        first = next(iter(read))
+        first = next(port for port in read if "prototypes" not in self.expected[port].parts)
         self.batch = read[first].batch
         self.levels = self._levels(read[first])
         # The prototypes say how many coefficients a row has, so they go first.
@@ -194,7 +194,9 @@ class Heads:
             wanted = each if anchors == 1 else f"{anchors} anchors of {each}"
             hint = "; if the rest are padding, state classes=" if axes.channels > needed else ""
             self._refuse(port, f"has {axes.channels} channels as {layout}, where {wanted} are needed{hint}")
-        is_unconfirmed = len(parts) > 1 and not (profile.strides or is_padded or self.params.head_layout)
+        is_unconfirmed = len(parts) > 1 and not (profile.strides or is_padded)
         if is_unconfirmed and axes.channels > max(_PLAUSIBLE_CHANNELS, self.rows):
-            self._refuse(port, f"would have {self.classes} classes and {self.rows} rows; state head_layout or classes")
+            self._refuse(
+                port, f"would have {self.classes} classes and {self.rows} rows; check head_layout, or state classes="
+            )
         return widths

@@ -12,7 +12,7 @@ from lanewise.ops.boxdecode.cpu.rows import Image
 from lanewise.ops.boxdecode.runs import ROW_VECTOR_BYTES
 from lanewise.ops.boxdecode.scratch import Scratch
 
-# Streams that are read side by side. The hardware prefetchers follow this many.
+# Streams that are read side by side: few enough for the prefetchers, and for one set of an eight-way cache.
 _PLANES = 8
 _GATHERED_ROWS = 8
 _ROWS_AHEAD = 32
