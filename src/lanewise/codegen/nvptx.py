@@ -103,10 +103,12 @@ def _does_more_than_read_parameters(function: str) -> bool:
 def _emit_in_child(ir: str, target: Target) -> str:
     command = [sys.executable, "-c", _CHILD, target.name, *target.features, *map(str, sys.path)]
     child = subprocess.run(command, input=ir, capture_output=True, encoding="utf-8", check=False)
+    if child.returncode > 0:
+        raise KernelError(child.stderr.strip())
     if child.returncode:
-        reason = next((line for line in child.stderr.splitlines() if line.strip()), f"exit status {child.returncode}")
+        reason = child.stderr.strip().partition("\n")[0][:300]
         hint = "look for a store, an atomic or a comparison of addresses in constant memory or a parameter"
-        raise KernelError(f"LLVM cannot compile the kernel for {target.name} ({reason[:300]}); {hint}")
+        raise KernelError(f"LLVM cannot compile the kernel for {target.name} ({reason}); {hint}")
     return child.stdout
 
 
@@ -117,7 +119,10 @@ def _serve(arch: str, feature: str) -> None:
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _set_options()
-    sys.stdout.write(compiler.emit_assembly(sys.stdin.read(), replace(gpu_target(arch), features=(feature,))))
+    try:
+        sys.stdout.write(compiler.emit_assembly(sys.stdin.read(), replace(gpu_target(arch), features=(feature,))))
+    except KernelError as error:
+        sys.exit(error.message)
 
 
 def _for_llvm(target: Target, version: Version) -> Target:

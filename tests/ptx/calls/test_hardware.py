@@ -279,21 +279,3 @@ def test_tcgen05_descriptors_equal_tritons(tmp_path):
             run(lambda p, span=swizzle: p.cast(u64).store(tcgen05.descriptor(tile(), swizzle=span)), [0, 0])
         )
         assert ours[1] in {number % 2**32 for number in numbers}
-
-
-def test_a_sparse_product_takes_the_kept_half_of_each_row():
-    """The metadata 0b1101 in every nibble keeps elements 1 and 3 of each four."""
-    product, dense = (ptx.mma.Mma("m16n8k16", f16, f16, f32, sparse=sparse) for sparse in (True, False))
-
-    @lang.kernel(block=32)
-    def multiply(kept: Ptr[f16], b: Ptr[f16], c: Ptr[f32]):
-        left = gathered(product.a_type, dense.positions("a")[:4], lambda row, k: kept[row * 8 + k])
-        right = gathered(product.b_type, dense.positions("b"), lambda k, column: b[k * 8 + column])
-        scatter(c, 8, product.positions("c"), product(left, right, product.zeros(), metadata=u32(0xDDDDDDDD)))
-
-    (kept, b), c = (
-        np.random.default_rng(4).integers(-4, 5, (2, 16, 8)).astype(np.float16),
-        np.zeros((16, 8), np.float32),
-    )
-    ptx.emulate(multiply, grid=1, args=[kept, b, c])
-    np.testing.assert_array_equal(c, kept @ b[1::2])

@@ -34,6 +34,7 @@ IN_A_KERNEL = [
     (lambda p: ptx.op("add.u32")(1, 1.5), r"input 1 \(`b`\) .* 32-bit integer, got a float"),
     (lambda p: ptx.op("add.u32")(1, 2**32), "cannot hold 4294967296"),
     (lambda p: ptx.op("add.u32")(1, lang.var(u32)), "read a variable with `.value`"),
+    (lambda p: ptx.op("neg.f16x2")(0x3C003C00), "for the bits"),
     (lambda p: ptx.op("add.u32")(p, 1), r"got Ptr\[u32\]"),
     (lambda p: ptx.op("add.u32")(1), r"cannot take 1 input. It takes \(a: u32, b: u32\) -> \(d: u32\)"),
     (lambda p: ptx.op("add.u32")(1, 2, results=2), "cannot give results=2"),
@@ -150,6 +151,15 @@ def fine(x: u32): ...
 def test_a_mistake_around_a_kernel_says_what_to_do(attempt, message):
     with pytest.raises(lw.Error, match=message):
         attempt()
+
+
+def test_a_template_cannot_make_llvm_read_an_operand_that_is_not_there():
+    assert "mov.b32 %r199" in text_of(lambda p: ptx.raw("mov.b32", "$0$1")(99, results=u32))
+
+
+def test_an_error_in_a_child_is_the_one_that_it_would_have_been_here():
+    with pytest.raises(lang.KernelError, match=r"^LLVM cannot read the kernel"):
+        text_of(lambda p: (lang.ModuleVariable("c", u32, space="const").pointer, lang.Label().jump()))
 
 
 def test_code_that_ends_llvm_is_compiled_in_a_child():

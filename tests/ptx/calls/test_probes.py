@@ -9,7 +9,14 @@ from lanewise.ptx import table
 from tests.ptx.calls.probes import PROBES, UNPROBED
 from tests.ptx.toolchain import assemble
 
-BEYOND_THE_EMULATOR = ("barrier_layout", "bulk_zeroing", "mixed", "mixed_pairs", "tensor_memory_product")
+BEYOND_THE_EMULATOR = (
+    "barrier_layout",
+    "bulk_zeroing",
+    "mixed",
+    "mixed_pairs",
+    "sparse_product",
+    "tensor_memory_product",
+)
 
 every_probe = pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.name)
 

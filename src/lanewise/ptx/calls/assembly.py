@@ -52,7 +52,7 @@ class Assembly:
     def output(self, type: Type, *, may_widen: bool = False) -> str:
         _register_type(type)
         self._outputs.append(type)
-        text = f"${len(self._outputs) - 1}"
+        text = f"${{{len(self._outputs) - 1}}}"
         if width(type) != 8 or may_widen:
             return text
         byte = self._byte()
@@ -81,7 +81,7 @@ class Assembly:
         """Write the statement, and return its outputs in the order in which they were asked for."""
         text = " ".join([*self._before, *statements, *self._after])
         for index in range(len(self._inputs)):
-            text = text.replace(f"${{in{index}}}", f"${len(self._outputs) + index}")
+            text = text.replace(f"${{in{index}}}", f"${{{len(self._outputs) + index}}}")
         registers = [_register_type(type) for type in self._outputs]
         writes = _EARLY_RESULT if len(statements) > 1 else "="
         constraints = [f"{writes}{_CONSTRAINTS[type.ir]}" for type in registers]

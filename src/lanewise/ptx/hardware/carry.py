@@ -56,7 +56,7 @@ def _sum(opcode: str, a: Sequence[Number], b: Sequence[Number]) -> tuple[list[la
 
 
 def _words(operation: str, a: Sequence[Number], b: Sequence[Number]) -> tuple[list[lang.Value], list[lang.Value]]:
-    if not all(isinstance(each, list | tuple) or getattr(each, "lanes", 0) for each in (a, b)):
+    if not all(isinstance(each, list | tuple) or (isinstance(each, lang.Value) and each.lanes) for each in (a, b)):
         raise KernelError(f"it takes two sequences of words, got {a!r} and {b!r}", operation=operation)
     left, right = list(a), list(b)
     type = next((word.type for word in left + right if isinstance(word, lang.Value)), None)

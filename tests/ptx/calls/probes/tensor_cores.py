@@ -33,6 +33,15 @@ def warp_product(a: Ptr[f16], b: Ptr[f16], result: Ptr[f32]):
     scatter(result, 8, product.positions("c"), product(left, right, product.zeros()))
 
 
+@probe("sm_80", A, B, expected=np.float32(A[:16, :8]) @ np.float32(B[:8, 1:16:2]).T)
+def sparse_product(kept: Ptr[f16], b: Ptr[f16], result: Ptr[f32]):
+    """The metadata 0b1101 in every nibble keeps elements 1 and 3 of each four."""
+    product, dense = (ptx.mma.Mma("m16n8k16", f16, f16, f32, sparse=sparse) for sparse in (True, False))
+    left = gathered(product.a_type, dense.positions("a")[:4], lambda row, k: kept[row * 64 + k])
+    right = gathered(product.b_type, dense.positions("b"), lambda k, column: b[column * 64 + k])
+    scatter(result, 8, product.positions("c"), product(left, right, product.zeros(), metadata=u32(0xDDDDDDDD)))
+
+
 @probe("sm_75", A, B, expected=product_of(16, 16, 16))
 def opaque_product(a: Ptr[f16], b: Ptr[f16], result: Ptr[f32]):
     left = ptx.op("wmma.load.a.sync.aligned.row.m16n16k16.global.f16")(a, 64)
