@@ -135,6 +135,13 @@ def attention(rng):
     return Launch(2, 256, [q, k, v, np.zeros((256, 64), np.float32), np.int32(256)], {3: expected}, atol=5e-4)
 
 
+@kernel("*fp16", "*fp16", "*fp16", "i32", TILE=128, archs=("sm_90a",))
+def specialised_matmul(rng):
+    a, b = integers(rng, (2, 128, 384), -2, 3)
+    args = [a.astype(np.float16), b.astype(np.float16), np.zeros((128, 128), np.float16), np.int32(384)]
+    return Launch(1, 3 * THREADS, args, {2: a @ b.T})
+
+
 def _add_matmul(name, dtype, result_name, result_dtype, step, a_by_rows, b_by_rows, archs=ARCHS):
     def make_launch(rng):
         """Small integers make every product and sum exact, so that one misplaced element shows."""

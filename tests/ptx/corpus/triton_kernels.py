@@ -108,3 +108,16 @@ def attention(q, k, v, out, n, ROWS: tl.constexpr, STEP: tl.constexpr):
         total = tl.dot(powers.to(tl.float16), tl.load(v + place), total * decay[:, None])
         largest, weight = raised, weight * decay + tl.sum(powers, 1)
     tl.store(out + own, total / weight[:, None])
+
+
+@triton.jit
+def specialised_matmul(a, b, c, k, TILE: tl.constexpr):
+    """One warpgroup copies and two multiply, and mbarriers pass the buffers between them."""
+    left = tl.make_tensor_descriptor(a, [TILE, k], [k, 1], [TILE, 64])
+    right = tl.make_tensor_descriptor(b, [TILE, k], [k, 1], [TILE, 64])
+    result = tl.make_tensor_descriptor(c, [TILE, TILE], [TILE, 1], [TILE, TILE])
+    row, column = tl.program_id(0) * TILE, tl.program_id(1) * TILE
+    total = tl.zeros((TILE, TILE), tl.float32)
+    for first in tl.range(0, k, 64, warp_specialize=True):
+        total = tl.dot(left.load([row, first]), right.load([column, first]).T, total)
+    result.store([row, column], total.to(tl.float16))

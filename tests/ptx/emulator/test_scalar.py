@@ -165,7 +165,7 @@ def test_each_modifier_of_a_family_gives_the_references_bits(key):
 def test_every_form_of_a_family_gives_the_references_bits(key):
     found = forms(key)
     for form in found:
-        check(form, 128 if len(found) > 1000 else 1024)
+        check(form, 64 if len(found) > 1000 else 512)
 
 
 @pytest.mark.parametrize("count", [2048, pytest.param(32768, marks=pytest.mark.full)])

@@ -93,7 +93,8 @@ class Scheduler:
         machine = self._machine
         digest = hashlib.sha256(repr(sorted(machine.deferred)).encode())
         waiting = (machine.deferred[pc].ids for pc in sorted(machine.deferred))
-        for array in (*waiting, *machine.registers, machine.stack.data, machine.stack.depth, machine.alive):
+        threads = (machine.alive, machine.parked_at, machine.stack.data, machine.stack.depth)
+        for array in (*waiting, *machine.registers, *threads):
             digest.update(array.tobytes())
         return digest.digest()
 
