@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from lanewise.vision.conversions import dequantize as dequantize
     from lanewise.vision.conversions import quantize as quantize
     from lanewise.vision.counting import histogram as histogram
+    from lanewise.vision.exporting import export as export
     from lanewise.vision.keypoints import KeypointDecoder as KeypointDecoder
     from lanewise.vision.keypoints import Keypoints as Keypoints
     from lanewise.vision.detections import Detections as Detections
@@ -59,6 +60,7 @@ _HOMES = {
     "TensorSpec": "contract.spec",
     "cast": "vision.conversions",
     "dequantize": "vision.conversions",
+    "export": "vision.exporting",
     "histogram": "vision.counting",
     "make_executable": "registry",
     "make_request": "registry",

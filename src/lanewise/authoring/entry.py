@@ -33,7 +33,7 @@ _take_gil = lang.external("PyEval_RestoreThread", None, Ptr[u8])
 _FOREIGN_BYTE_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
 
-def _rules_of(descriptor: Pointer) -> tuple[Any, Pointer]:
+def rules_of(descriptor: Pointer) -> tuple[Any, Pointer]:
     return descriptor.cast(abi.Header)[0], descriptor.offset(abi.Header.size).cast(abi.PortRule)
 
 
@@ -69,9 +69,17 @@ def _check_array(known: Any, candidate: Pointer, rule: Any, is_output: Value) ->
     return first
 
 
-def _apart(first: Pointer, rule: Any, low: Value, high: Value) -> Value:
+def apart(first: Pointer, rule: Any, low: Value, high: Value) -> Value:
     is_empty: Value = rule.low == rule.high
     return is_empty | (first.offset(rule.high).address <= low) | (high <= first.offset(rule.low).address)
+
+
+def may_write(buffers: Pointer, rules: Pointer, port: Value, other: Value) -> Value:
+    """Whether the output `port` is clear of the port `other`, or is allowed to be that very memory."""
+    start, rule = buffers[port], rules[port]
+    in_place: Value = (rule.in_place_of == other) & (buffers[other].address == start.address)
+    low, high = start.offset(rule.low).address, start.offset(rule.high).address
+    return in_place | apart(buffers[other], rules[other], low, high)
 
 
 @lang.function
@@ -80,22 +88,19 @@ def _bind(
 ) -> Any:
     """Whether the arrays plainly fit. If so, `objects` holds them and `buffers` their addresses."""
     known = known_objects.cast(cpython.KnownObjects)[0]
-    header, rules = _rules_of(descriptor)
+    header, rules = rules_of(descriptor)
     split, count = header.input_count, header.port_count
     _collect(known, inputs, split, objects)
     _collect(known, outputs, count - split, objects + split)
     with lang.loop(count) as port:
         buffers[port] = _check_array(known, objects[port], rules[port], port >= split)
     with lang.loop(split, count) as port:
-        start, rule = buffers[port], rules[port]
         with lang.loop(port) as other:
-            in_place = (rule.in_place_of == other) & (buffers[other].address == start.address)
-            low, high = start.offset(rule.low).address, start.offset(rule.high).address
-            _demand(in_place | _apart(buffers[other], rules[other], low, high))
+            _demand(may_write(buffers, rules, port, other))
     return lang.boolean(True)
 
 
-def _call_kernel(descriptor: Pointer, buffers: Pointer, memory: Pointer) -> Value:
+def call_kernel(descriptor: Pointer, buffers: Pointer, memory: Pointer) -> Value:
     scratch = memory.offset(-memory.address & CACHE_LINE - 1)
     no_host = lang.pointer_at(0, Ptr[u8])
     status: Value = lang.call_pointer(descriptor.cast(abi.Header)[0].kernel, i32, descriptor, buffers, scratch, no_host)
@@ -105,34 +110,34 @@ def _call_kernel(descriptor: Pointer, buffers: Pointer, memory: Pointer) -> Valu
 @lang.function
 def _run(descriptor: Pointer, buffers: Pointer, context: Pointer) -> Value:
     """Run the kernel in the context's scratch, or with a null context in scratch allocated for this call."""
-    header, _ = _rules_of(descriptor)
+    header, _ = rules_of(descriptor)
     with lang.when(header.output_bytes == 0):
         lang.leave(i32(0))
     with lang.when(context.is_null):
         size = header.shared_bytes + header.worker_bytes
         with lang.when(size == 0):
-            lang.leave(_call_kernel(descriptor, buffers, context.cast(u8)))
+            lang.leave(call_kernel(descriptor, buffers, context.cast(u8)))
         memory = _malloc(size + (CACHE_LINE - 1))
         with lang.when(memory.is_null):
             lang.leave(i32(abi.NO_MEMORY))
-        status = _call_kernel(descriptor, buffers, memory)
+        status = call_kernel(descriptor, buffers, memory)
         _free(memory)
         lang.leave(status)
     busy = context[0].pointer_to("busy")
     with lang.when(lang.atomic_update(busy, "exchange", 1, order="acquire") != 0):
         lang.leave(i32(abi.CONTEXT_BUSY))
-    status = _call_kernel(descriptor, buffers, context[0].memory)
+    status = call_kernel(descriptor, buffers, context[0].memory)
     lang.atomic_store(busy, 0, order="release")
     return status
 
 
 @lang.function
 def _context_fits(descriptor: Pointer, buffers: Pointer, context: Pointer) -> Any:
-    header, rules = _rules_of(descriptor)
+    header, rules = rules_of(descriptor)
     memory, size, needed = context[0].memory, context[0].size, header.shared_bytes + header.worker_bytes
     _demand((needed == 0) | (size >= needed + (CACHE_LINE - 1)))
     with lang.loop(header.port_count) as port:
-        _demand(_apart(buffers[port], rules[port], memory.address, memory.offset(size).address))
+        _demand(apart(buffers[port], rules[port], memory.address, memory.offset(size).address))
     return lang.boolean(True)
 
 
@@ -144,7 +149,7 @@ def _decline_unless(condition: Value) -> None:
 def lanewise_execute(known: Object, arguments: Ptr[Object], count: i64) -> Object:
     """`execute(descriptor, inputs, outputs, context_state_or_None) -> status`, for Python."""
     known, descriptor = known.offset(cpython.BYTES_DATA), arguments[0].offset(cpython.BYTES_DATA)
-    header, _ = _rules_of(descriptor)
+    header, _ = rules_of(descriptor)
     objects, buffers = lang.local(Object, MAX_PORTS), lang.local(Ptr[u8], MAX_PORTS)
     _decline_unless(_bind(known, descriptor, arguments[1], arguments[2], objects, buffers))
     context = lang.var(Ptr[abi.ContextState])

@@ -1,0 +1,99 @@
+"""The header and the CMake file of an export. A name is a checked identifier; all other text goes into comments."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from lanewise.authoring.export import interface
+from lanewise.authoring.export.entry import span_bytes
+from lanewise.codegen.target import Target
+from lanewise.contract.plan import Plan, Port
+
+_ARCHITECTURES = {"x86": ("__x86_64__", "x86-64"), "arm": ("__aarch64__", "AArch64")}
+_LONGEST_VALUE = 90
+
+
+def header(name: str, plans: Mapping[str, Plan[Any]], tier: Target) -> str:
+    macro, architecture = _ARCHITECTURES[tier.family]
+    entries = "\n".join(line for entry, plan in plans.items() for line in _entry(entry, plan))
+    return f"""\
+/* Written by `lanewise export` for the tier {tier.name}. Export again instead of editing it. */
+#ifndef LANEWISE_{name.upper()}_H
+#define LANEWISE_{name.upper()}_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if !defined({macro}) || !defined(__linux__) || !defined(__LP64__)
+#error "lanewise_{name} was exported for the tier {tier.name}, which needs Linux on {architecture}."
+#endif
+
+{interface.DECLARATIONS}
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{entries}
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def cmake(name: str, objects: Sequence[str]) -> str:
+    paths = ";".join(f"${{CMAKE_CURRENT_LIST_DIR}}/{file}" for file in objects)
+    return f"""\
+# Written by `lanewise export`. include() this file, then link the target lanewise::{name}. Needs CMake 3.12.
+include_guard(GLOBAL)
+add_library(lanewise::{name} OBJECT IMPORTED GLOBAL)
+set_target_properties(lanewise::{name} PROPERTIES
+  IMPORTED_OBJECTS "{paths}"
+  INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_LIST_DIR}}"
+  INTERFACE_LINK_LIBRARIES m)
+"""
+
+
+def _entry(name: str, plan: Plan[Any]) -> Iterator[str]:
+    split = len(plan.request.inputs)
+    yield f"/* The operation {_quoted(plan.operation)}, with these parameters:"
+    for field, value in msgspec.structs.asdict(plan.request.params).items():
+        yield f"     {_quoted(field)}: {_quoted(value)}"
+    yield "*/"
+    yield from _ports(name, "input", plan.ports[:split])
+    yield from _ports(name, "output", plan.ports[split:])
+    yield f"#define LANEWISE_{name.upper()}_SCRATCH_BYTES {plan.workspace_bytes}"
+    yield f"""
+/* Checks the processor and the buffers, then runs on this thread. A refused call has written nothing.
+   `scratch` may start at any address and hold anything. Calls that run at the same time need one each. */
+lanewise_status {interface.entry_symbol(name)}(
+    const lanewise_input *inputs, size_t input_count,
+    const lanewise_output *outputs, size_t output_count,
+    void *scratch, size_t scratch_bytes);
+"""
+
+
+def _ports(name: str, side: str, ports: Sequence[Port]) -> Iterator[str]:
+    macro = f"LANEWISE_{name.upper()}_{side.upper()}"
+    yield f"#define {macro}_COUNT {len(ports)}"
+    for number, port in enumerate(ports):
+        yield f"#define {macro}{number}_BYTES {span_bytes(port)} /* {_quoted(port.name)} */"
+    if ports:
+        yield f"static const lanewise_spec lanewise_{name}_{side}s[] = {{"
+        for port in ports:
+            spec = port.spec
+            shape, strides = (", ".join(map(str, numbers or [0])) for numbers in (spec.shape, spec.strides))
+            yield f"    {{LANEWISE_{spec.dtype.upper()}, {len(spec.shape)}, {{{shape}}}, {{{strides}}}}},"
+        yield "};"
+    yield ""
+
+
+def _quoted(value: Any) -> str:
+    """ASCII JSON on one line, in which nothing can open or close a comment or form a trigraph."""
+    text = json.dumps(msgspec.to_builtins(value, enc_hook=repr)).replace("*", r"\u002a").replace("?", r"\u003f")
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]} ..."
