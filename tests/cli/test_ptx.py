@@ -60,6 +60,11 @@ def test_check_lists_every_problem_of_every_file(command):
     assert (code, report["version"], [problem["line"] for problem in report["problems"]]) == (1, 1, [9, 10])
 
 
+def test_check_stops_at_a_hundred_problems(command):
+    Path("bad.ptx").write_text(SAXPY.replace("@past ret;", "mov.u32 i;" * 150))
+    assert len(command("check bad.ptx")[1].splitlines()) == 100
+
+
 def test_format_reads_standard_input(command, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAXPY.encode("utf-16"))))
     assert command("format -") == (0, str(ptx.parse(SAXPY)), "")

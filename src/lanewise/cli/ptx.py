@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,23 +15,22 @@ import typer
 from lanewise.cli.ptx_files import STANDARD_INPUT, read_ptx, replace_file
 from lanewise.ptx.errors import EmulationError, PtxError
 
-app = typer.Typer(
-    help="Check, format, translate, run and explain PTX, without a GPU.", no_args_is_help=True, rich_markup_mode=None
-)
+app = typer.Typer(help="Check, format, translate, run and explain PTX, without a GPU.", no_args_is_help=True)
 
 JSON_VERSION = 1
+MAX_PROBLEMS = 100
 _QUIET_SECONDS = 1.0
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A PTX file, or - for standard input.", allow_dash=True)]
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="PTX files, or - for standard input.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="PTX files, or - for standard input.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
 @app.command()
 def check(files: Files, as_json: AsJson = False) -> None:
-    """Report every statement that is illegal for a file's .version and .target.
+    """Report the statements that are illegal for a file's .version and .target.
 
-    Each problem is one line, FILE:LINE: MESSAGE. A legal file prints nothing. The exit code is 1 if there is a problem.
+    Each problem is one line, FILE:LINE: MESSAGE, for the first 100 of a file. The exit code is 1 if there is any.
 
     \b
         nvcc -ptx kernel.cu && lanewise ptx check kernel.ptx
@@ -40,7 +40,7 @@ def check(files: Files, as_json: AsJson = False) -> None:
     found: list[tuple[Path, PtxError]] = []
     for file in files:
         try:
-            found += [(file, problem) for problem in problems(read_ptx(file))]
+            found += [(file, problem) for problem in islice(problems(read_ptx(file)), MAX_PROBLEMS)]
         except PtxError as error:
             found.append((file, error))
         except OSError as error:
@@ -125,7 +125,7 @@ def _extent(text: str | None, option: str) -> tuple[int, ...] | None:
 def run(
     file: File,
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGUMENT]...", help="One for each parameter of the kernel.")
+        list[str] | None, typer.Argument(metavar="ARGUMENT", help="One for each parameter of the kernel.")
     ] = None,
     entry: Annotated[str | None, typer.Option(metavar="NAME", help="The kernel, if the file has several.")] = None,
     grid: Annotated[str, typer.Option(metavar="X[,Y[,Z]]", help="Blocks in the grid.")] = "1",
@@ -133,10 +133,12 @@ def run(
         str | None, typer.Option(metavar="X[,Y[,Z]]", help="Threads in a block; by default the kernel's .reqntid.")
     ] = None,
     cluster: Annotated[str | None, typer.Option(metavar="X[,Y[,Z]]", help="Blocks in a cluster.")] = None,
-    shared_bytes: Annotated[int, typer.Option(min=0, help="Dynamic shared memory for each block.")] = 0,
-    sanitize: Annotated[bool, typer.Option(help="Look for races and reads of unwritten shared memory.")] = True,
+    shared_bytes: Annotated[int, typer.Option(min=0, metavar="N", help="Dynamic shared memory for each block.")] = 0,
+    no_sanitize: Annotated[
+        bool, typer.Option("--no-sanitize", help="Do not look for races or unwritten shared memory.")
+    ] = False,
     max_instructions: Annotated[
-        int | None, typer.Option(min=1, help="Raise or lower the budget after which a thread counts as endless.")
+        int | None, typer.Option(min=1, metavar="N", help="After so many, a thread counts as endless.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", metavar="FOLDER", help="Save each array there as POSITION.npy.")
@@ -147,16 +149,16 @@ def run(
 
     \b
     An ARGUMENT is one of:
-        x.npy               an array in global memory; a 0-d array is passed by value
+        x.npy               an array in global memory (0-d: by value)
         zeros:float32:4x8   a new array
         12, -1, 0.5         a number, as the parameter's declared type
         float32:2           a number of a stated type
         null                a null pointer
 
-    A fault is reported with its line, block and thread, and the exit code is then 1.
+    A fault is reported with its line, block and thread, and exit code 1.
 
     \b
-        lanewise ptx run saxpy.ptx 1000 2.0 x.npy y.npy --grid 4 --block 256 --output results
+        lanewise ptx run saxpy.ptx 1000 2.0 x.npy y.npy --grid 4 --block 256
     """
     from lanewise import ptx
     from lanewise.cli import ptx_launch
@@ -173,7 +175,7 @@ def run(
         options["block"] = threads or ptx_launch.required_block(kernel)
         given = ptx_launch.Arguments(kernel, arguments or [], output)
         with _progress(kernel.name) as advance:
-            options |= {"shared_bytes": shared_bytes, "sanitize": sanitize, "progress": advance}
+            options |= {"shared_bytes": shared_bytes, "sanitize": not no_sanitize, "progress": advance}
             done = ptx.emulate(module, kernel.name, args=given.values, **options)
     given.save()
     if as_json:

@@ -32,9 +32,13 @@ def load(source):
     return names
 
 
-def recompile(text):
-    names = load(ptx.transpile(text))
+def compiled(source):
+    names = load(source)
     return lang.ptx_module(*names["KERNELS"].values(), arch=names["ARCH"])
+
+
+def recompile(text):
+    return compiled(ptx.transpile(text))
 
 
 def kernel(body, before="", header=HEADER):

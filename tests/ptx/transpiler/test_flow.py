@@ -34,6 +34,20 @@ def test_nested_loops_with_break_and_continue_need_no_label():
     assert_round_trip(text, lambda i: sum(1000 + sum(range(min(a, 4) + 1)) for a in range(1, i + 1) if a != 3))
 
 
+def test_jumps_out_of_two_loops_need_no_label():
+    text = kernel("""
+        .reg .u32 a, b; mov.u32 a, 0;
+    outer: add.u32 a, a, 1; mov.u32 b, 0;
+    inner: add.u32 b, b, 1; mul.lo.u32 x, a, b; setp.eq.u32 p, x, i; @p bra found;
+        setp.eq.u32 p, b, 5; setp.lt.and.u32 p, a, 3, p; @p bra outer;
+        setp.lt.u32 p, b, 6; @p bra inner;
+        setp.lt.u32 p, a, 4; @p bra outer;
+        mov.u32 a, 99;
+    found: mov.u32 x, a;""")
+    assert "Label" not in ptx.transpile(text)
+    assert_round_trip(text, lambda i: next((a for a in range(1, 5) for b in range(1, 6 + (a > 2)) if a * b == i), 99))
+
+
 def test_an_early_return_does_not_indent_the_rest():
     text = kernel("setp.gt.u32 p, i, 9; @p ret; mov.u32 x, 5;")
     assert blocks_in(text) == ["with when", "    leave"]
@@ -106,6 +120,10 @@ def random_graph(chance, size):
 
 @pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 600), marks=pytest.mark.full)])
 def test_any_flow_graph_takes_the_same_paths(seeds):
+    styles = set()
     for seed in seeds:
         text = random_graph(random.Random(seed), 3 + seed % 12)
         assert output_of(recompile(text)) == output_of(text), seed
+        source = ptx.transpile(text)
+        styles.add("labels" if "Label" in source else "flags" if "skip_to" in source else "blocks alone")
+    assert styles == {"labels", "flags", "blocks alone"}

@@ -13,6 +13,7 @@ from lanewise.ptx.text.printer import print_statement
 from lanewise.ptx.transpiler import parameters
 from lanewise.ptx.transpiler.calls import translate_call
 from lanewise.ptx.transpiler.expressions import constant, negated, operation
+from lanewise.ptx.transpiler.flags import with_flags
 from lanewise.ptx.transpiler.flow import Block, Flow, Test
 from lanewise.ptx.transpiler.instructions import translate
 from lanewise.ptx.transpiler.operands import Operands
@@ -20,7 +21,7 @@ from lanewise.ptx.transpiler.registers import Registers
 from lanewise.ptx.transpiler.signatures import Signature, decorator
 from lanewise.ptx.transpiler.source import INDENT, Names
 from lanewise.ptx.transpiler.steps import Item, Key, Step
-from lanewise.ptx.transpiler.structure import Jump, Loop, Node, Place, Structure, When
+from lanewise.ptx.transpiler.structure import ExitIf, Jump, Loop, Node, Place, SetFlag, Structure, Unless, When
 from lanewise.ptx.transpiler.symbols import Symbols
 from lanewise.ptx.transpiler.waits import registers_in_flight
 
@@ -48,23 +49,27 @@ def hint_comment(hint: tree.Directive | tree.Pragma) -> str:
 
 class _Writer:
     def __init__(self, flow: Flow, structure: Structure, operands: Operands, signature: Signature) -> None:
-        self._flow, self._structure, self._operands, self._signature = flow, structure, operands, signature
+        self._flow, self._operands, self._signature = flow, operands, signature
         self._registers = operands.registers
-        self._labels = {block: self._registers.names.fresh(block.label or "label") for block in structure.labelled}
+        flagged = with_flags(structure.nodes)
+        self._top_level = flagged or structure.nodes
+        self._target_maker, prefix = ("lang.var(lang.boolean)", "skip_to_") if flagged else ("lang.Label()", "")
+        fresh = self._registers.names.fresh
+        self._targets = {block: fresh(prefix + (block.label or "label")) for block in structure.labelled}
         self._in_flight = registers_in_flight(flow, operands)
         self._body: list[str] = []
         self._statements = 0
 
     def lines(self) -> list[str]:
         signature = self._signature
-        self._nodes(self._structure.nodes)
+        self._nodes(self._top_level)
         if signature.result and self._flow.exit not in self._flow.sources:
             self._add(f"return {constant(0, signature.result).text}  # never reached")
         for block in self._flow.unreached:
             first, last = (_line(step) for step in (block.steps[0], block.steps[-1]))
             self._add(f"# Nothing reaches the PTX on line{f' {first}' if first == last else f's {first} to {last}'}.")
-        labels = [f"{name} = lang.Label()" for name in self._labels.values()]
-        top = [*self._operands.prologue, *self._registers.declarations(), *labels]
+        targets = [f"{name} = {self._target_maker}" for name in self._targets.values()]
+        top = [*self._operands.prologue, *self._registers.declarations(), *targets]
         top += [""] * bool(top) + signature.lines + ["pass"] * (not top and not self._statements)
         return [signature.header, *(line and INDENT + line for line in top), *self._body]
 
@@ -86,10 +91,10 @@ class _Writer:
         for node in nodes:
             match node:
                 case Block():
-                    self._block(node, is_last=node is self._structure.nodes[-1])
-                case Place(block) if block in self._labels:
-                    self._add(f"{self._labels[block]}.place()")
-                case Loop(body):
+                    self._block(node, is_last=node is self._top_level[-1])
+                case Place(block) if block in self._targets:
+                    self._add(f"{self._targets[block]}.place()")
+                case Loop(_, body):
                     with self._within("loop_while()"):
                         self._nodes(body)
                 case When(test, then, otherwise):
@@ -101,8 +106,16 @@ class _Writer:
                 case Jump("leave", target, Test() as test):
                     self._nodes([When(test, [Jump("leave", target)])])
                 case Jump(word, target, optional):
-                    owner = self._labels[target] if word == "jump" else "lang"
+                    owner = self._targets[target] if word == "jump" else "lang"
                     self._add(f"{owner}.{word}({self._condition(optional) if optional else ''})")
+                case SetFlag(target, value):
+                    text = self._condition(value) if isinstance(value, Test) else value
+                    self._add(f"{self._targets[target]}.value = {text}")
+                case Unless(flags, body):
+                    with self._within(f"when({' & '.join(f'~{self._targets[flag]}.value' for flag in flags)})"):
+                        self._nodes(body)
+                case ExitIf(flags):
+                    self._add(f"lang.exit_loop({' | '.join(f'{self._targets[flag]}.value' for flag in flags)})")
 
     def _condition(self, test: Test) -> str:
         step, guard = test.step, test.step.instruction.guard

@@ -32,6 +32,7 @@ class When:
 
 @dataclass(frozen=True)
 class Loop:
+    header: Block
     body: list[Node]
 
 
@@ -42,7 +43,26 @@ class Jump:
     test: Test | None = None
 
 
-Node: TypeAlias = Block | Place | When | Loop | Jump
+@dataclass(frozen=True)
+class SetFlag:
+    """This and the next two are what flags.py makes of jumps to labels. A flag is known by the block that it is for."""
+
+    target: Block
+    value: Test | bool
+
+
+@dataclass(frozen=True)
+class Unless:
+    flags: tuple[Block, ...]
+    body: list[Node]
+
+
+@dataclass(frozen=True)
+class ExitIf:
+    flags: tuple[Block, ...]
+
+
+Node: TypeAlias = Block | Place | When | Loop | Jump | SetFlag | Unless | ExitIf
 
 
 @dataclass(frozen=True)
@@ -104,7 +124,7 @@ class Structure:
                 waiting += reversed(self._after_loop.get(block, ()))
                 if self._flow.loop_of.get(block) is block and context.depth < MAX_DEPTH:
                     after = waiting[-1] if waiting else context.after
-                    nodes.append(Loop(self._sequence(block, _Context(block, block, after, context.depth + 1))))
+                    nodes.append(Loop(block, self._sequence(block, _Context(block, block, after, context.depth + 1))))
                     continue
             waiting += reversed(self._after_branch.get(block, ()))
             nodes += [block, *self._ending(block, waiting, context)]

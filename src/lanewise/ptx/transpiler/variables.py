@@ -19,7 +19,7 @@ from lanewise.ptx.transpiler.source import quoted
 AddressOf = Callable[[str, int, bool], str]
 
 _MAX_ALIGNMENT = 1 << 16
-_MAX_GAP_ELEMENTS = 1 << 20
+_MAX_GAP_ELEMENTS = 1 << 16
 
 
 def refuse(variable: tree.Variable, reason: str) -> NoReturn:
