@@ -15,6 +15,7 @@ from tests.ptx.table.samples import pools, strict_families
 from tests.ptx.toolchain import assemble
 
 FORMS_IN_A_MODULE = 400
+CALLABLE_FAMILIES = [family for family in strict_families() if family.tier is not Tier.LANGUAGE]
 
 
 def assemble_each(forms):
@@ -44,11 +45,24 @@ def test_a_sample_of_every_family_assembles():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("family", strict_families(), ids=lambda family: family.key)
+@pytest.mark.parametrize("family", CALLABLE_FAMILIES, ids=lambda family: family.key)
 def test_every_family_assembles(family):
     """All of a family's forms, or 1,200 of them where the grid of modifiers is larger."""
     forms = [form for form in table.forms_of(family) if is_callable(form)]
+    assert forms
     assemble_each(random.Random(6).sample(forms, min(len(forms), 1200)))
+
+
+def test_a_form_is_refused_on_the_architecture_below_its_least():
+    order = [arch for arch in table.TARGETS if arch in ARCHITECTURES]
+    newer = [
+        [form for form in forms if is_callable(form) and least_arch(form) != order[0]] for forms in pools().values()
+    ]
+    assert sum(map(bool, newer)) > 100
+    for form, *_ in filter(None, newer):
+        below = order[order.index(least_arch(form)) - 1]
+        with pytest.raises(lang.KernelError, match=f"but the target is {below}"):
+            kernel_calling([form]).ptx(arch=below)
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_107a"])

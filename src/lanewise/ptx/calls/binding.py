@@ -189,9 +189,8 @@ def _literal(operand: Operand, wanted: Type, number: Any) -> lang.Value:
                 raise KernelError(f"is .{operand.type}, which cannot hold {number}")
             return wanted((int(number) - least) % (1 << bits) + least)
     elif wanted.lanes and isinstance(number, numbers.Integral) and number != 0:
-        raise KernelError(
-            f"is .{operand.type}; write lang.{wanted}({number}) for each lane, or lang.u{width(wanted)}({number}) for the bits"
-        )
+        choices = f"lang.{wanted}({number}) for each lane, or lang.u{width(wanted)}({number}) for the bits"
+        raise KernelError(f"is .{operand.type}; write {choices}")
     elif isinstance(number, numbers.Real) and not is_truth:
         return wanted(number)
     hint = "; read a variable with `.value`" if isinstance(number, lang.Var) else ""
