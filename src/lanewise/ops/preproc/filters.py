@@ -77,12 +77,14 @@ class Taps(NamedTuple):
     start: Value
     length: Value
     weight: Callable[[Value], Value]
+    total: Value | None = None
+    """The f64 sum that normalises the weights, if one does. Passing it back as `total=` saves a loop over the taps."""
 
 
 class Filter(NamedTuple):
     """A separable filter of any number of taps. Each pass is `(sum + half) >> shift`."""
 
-    taps: Callable[[Value, Axis, int, Value], Taps]
+    taps: Callable[..., Taps]
     """Takes the index, the axis, the weights' bits, and whether the picture grows along either axis."""
     support: float
     """The radius, in resized pixels where they are larger than the source's."""
@@ -103,7 +105,7 @@ def largest(value: Value) -> Value:
 
 
 def _pillow(shape: Callable[[Value], Value], support: float) -> Filter:
-    def taps(index: Value, axis: Axis, bits: int, _: Value) -> Taps:
+    def taps(index: Value, axis: Axis, bits: int, _: Value, total: Value | None = None) -> Taps:
         scale = axis.source.to(f64) / axis.scaled.to(f64)
         stretch = lang.maximum(scale, 1.0)
         centre, radius, shrink = (index.to(f64) + 0.5) * scale, support * stretch, 1.0 / stretch
@@ -113,17 +115,18 @@ def _pillow(shape: Callable[[Value], Value], support: float) -> Filter:
         def raw(k: Value) -> Value:
             return lang.select(count > k, shape(abs(((start + k).to(f64) - centre + 0.5) * shrink)), 0.0)
 
-        running = lang.var(centre.type)
-        with lang.loop(largest(count)) as k:
-            running.value += raw(k)
-        total = running.value
+        if total is None:
+            running = lang.var(centre.type)
+            with lang.loop(largest(count)) as k:
+                running.value += raw(k)
+            total = running.value
 
         def weight(k: Value) -> Value:
             share = raw(k) / total
             rounded: Value = share * 2.0**bits + lang.select(share < 0, share.type(-0.5), 0.5)
             return rounded.to(i32)
 
-        return Taps(start, count, weight)
+        return Taps(start, count, weight, total)
 
     return Filter(taps, support, is_antialiased=True, x_bits=22, y_bits=22, fraction_bits=0)
 

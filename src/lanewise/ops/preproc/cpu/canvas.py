@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from lanewise import lang
 from lanewise.authoring import Call
 from lanewise.lang import Pointer, Value, i16, i32, i64, u8
 from lanewise.ops.preproc.color import normalised
 from lanewise.ops.preproc.cpu.picture import Levels, Span, block_lanes
-
-
-class Writing(NamedTuple):
-    """The tensor, as far as the code depends on it."""
-
-    dtype: str
-    channels: int
-    is_interleaved: bool
+from lanewise.ops.preproc.settings import Writing
 
 
 class Canvas:

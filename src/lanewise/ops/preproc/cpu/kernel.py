@@ -3,86 +3,32 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 from lanewise import lang
 from lanewise.authoring import PLACEMENT_FIELDS, Call, Plan, Program
-from lanewise.lang import Value, f32, f64, i32, i64
-from lanewise.ops.preproc import color, filters, placement, regions
-from lanewise.ops.preproc.cpu import planes
-from lanewise.ops.preproc.cpu.canvas import Canvas, Writing
+from lanewise.lang import Value, i32, i64
+from lanewise.ops.preproc import filters, regions
+from lanewise.ops.preproc.cpu.canvas import Canvas
 from lanewise.ops.preproc.cpu.many_taps import ManyTaps
 from lanewise.ops.preproc.cpu.picture import Picture, ScratchLayout, Span, Workspace
 from lanewise.ops.preproc.cpu.source import SourceRows
 from lanewise.ops.preproc.cpu.two_taps import TwoTaps
 from lanewise.ops.preproc.plan import Facts
+from lanewise.ops.preproc.settings import Options, Settings, settings_of
 
-Constants = lang.Record(
-    planes=lang.Array(planes.Address, 3),
-    scratch=ScratchLayout,
-    frame_width=i64,
-    frame_height=i64,
-    images=i64,
-    width=i64,
-    height=i64,
-    strides=lang.Array(i64, 4),
-    grain=i64,
-    regions_port=i64,
-    records_placement=i64,
-    short_side=f64,
-    max_side=f64,
-    placement=lang.Array(i32, len(PLACEMENT_FIELDS)),
-    matrix=color.Matrix,
-    pad=lang.Array(i32, 3),
-    gain=lang.Array(f32, 3),
-    bias=lang.Array(f32, 3),
-    quant_scale=f32,
-    zero_point=i32,
-)
+Constants = lang.Record(**Settings.fields, scratch=ScratchLayout, grain=i64)
 
 # About what a core reads and writes in the 40 microseconds that make a band worth handing over.
 _GRAIN_BYTES = 1 << 20
 
 
-class Options(NamedTuple):
-    reading: planes.Reading
-    resize: str
-    writing: Writing
-    region_rule: placement.Rule | None
-    """None for whole frames, whose placement admission has computed."""
-
-
 def program(plan: Plan[Facts]) -> Program:
-    request, (job, strides, is_interleaved, scratch) = plan.request, plan.facts
-    params, frame = request.params, job.frame
-    reading, addresses = planes.describe(frame, params, request.inputs, may_leave_frame=not job.placement)
-    writing = Writing(params.dtype, params.channels, is_interleaved)
-    options = Options(reading, params.resize, writing, None if job.placement else placement.Rule.of(params))
-    quant_scale, zero_point = params.quant or (1.0, 0)
+    (options, values), job, scratch = settings_of(plan), plan.facts.job, plan.facts.scratch
+    params, frame = plan.request.params, job.frame
     # Whatever the dtype, a pixel costs about as much as storing it in float32.
     row_bytes = 4 * params.channels * job.width + 3 * frame.width * frame.height // job.height * bool(job.placement)
-    constants = Constants.pack(
-        planes=addresses,
-        scratch=ScratchLayout.layout.pack(*scratch),
-        frame_width=frame.width,
-        frame_height=frame.height,
-        images=job.images,
-        width=job.width,
-        height=job.height,
-        strides=strides,
-        grain=_GRAIN_BYTES // row_bytes,
-        regions_port=len(frame.names),
-        records_placement=params.placement,
-        short_side=params.short_side or 0,
-        max_side=params.longest_side,
-        placement=job.placement or (),
-        matrix=color.MATRICES[params.matrix, params.range],
-        pad=params.pad_levels,
-        gain=params.gains,
-        bias=params.biases,
-        quant_scale=quant_scale,
-        zero_point=zero_point,
-    )
+    constants = Constants.pack(**values, scratch=ScratchLayout.layout.pack(*scratch), grain=_GRAIN_BYTES // row_bytes)
     return Program(kernel, (options,), constants)
 
 

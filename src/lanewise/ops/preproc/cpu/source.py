@@ -10,7 +10,8 @@ from lanewise.authoring import Call
 from lanewise.lang import Pointer, Ptr, Value, i64, u8
 from lanewise.ops.preproc.cpu.conversion import converted
 from lanewise.ops.preproc.cpu.picture import Picture, Workspace
-from lanewise.ops.preproc.cpu.planes import PlaneRows, Reading
+from lanewise.ops.preproc.cpu.planes import PlaneRows
+from lanewise.ops.preproc.reading import Reading
 from lanewise.ops.preproc.scratch import MARGIN
 
 WIDEST_WINDOW = 128
