@@ -11,7 +11,7 @@ test-full: $(VENV)/.test $(VENV)/.full $(VENV)/.peers
 	$(BIN)/pytest -q -n 2 -m ""
 
 # ARGS replaces the folders: make test-arm ARGS="tests/lang -x"
-ARM_TESTS := tests/contract tests/codegen tests/lang tests/authoring tests/ops tests/runtime tests/vision
+ARM_TESTS := tests/contract tests/codegen tests/lang tests/authoring tests/ops tests/runtime tests/vision tests/export
 test-arm: $(VENV)/.package
 	$(BIN)/python tools/arm_env.py
 	build/arm/python -m pytest -q -n 2 $(or $(ARGS),$(ARM_TESTS))

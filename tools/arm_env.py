@@ -3,8 +3,8 @@
     python tools/arm_env.py
     build/arm/python -m pytest tests/lang
 
-The interpreter and its C library come from conda-forge, and the packages are AArch64 wheels. A step is repeated only
-when what it installs has changed.
+The interpreter, its C library and the cross compilers come from conda-forge, and the packages are AArch64 wheels. A
+step is repeated only when what it installs has changed.
 """
 
 import os
@@ -21,9 +21,13 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 ARM = REPOSITORY / "build" / "arm"
 PYTHON_VERSION = "3.11"
 GLIBC_MINOR = 34
-CONDA_PACKAGES = [f"python={PYTHON_VERSION}", f"sysroot_linux-aarch64=2.{GLIBC_MINOR}", "libstdcxx"]
+SYSROOT_PACKAGE = f"sysroot_linux-aarch64=2.{GLIBC_MINOR}"
+CONDA_PACKAGES = [f"python={PYTHON_VERSION}", SYSROOT_PACKAGE, "libstdcxx"]
+# These run on the host, and build the programs of tests/export.
+TOOLCHAIN_PACKAGES = ["gxx_impl_linux-aarch64", SYSROOT_PACKAGE, "cmake"]
 
 CONDA_PREFIX = ARM / "conda"
+TOOLCHAIN = ARM / "toolchain"
 SYSROOT = CONDA_PREFIX / "aarch64-conda-linux-gnu" / "sysroot"
 SITE_PACKAGES = ARM / "lib" / f"python{PYTHON_VERSION}" / "site-packages"
 OWN_QEMU = ARM / "qemu" / "qemu-aarch64"
@@ -44,6 +48,8 @@ CPU revision\t: 1
 # The guest is told that the wrapper is its own name. So sys.executable is a script that the host's kernel can start,
 # and the pyvenv.cfg above it applies.
 WRAPPER_TEXT = """#!/bin/sh
+export CC={tools}/aarch64-conda-linux-gnu-gcc CXX={tools}/aarch64-conda-linux-gnu-g++ PATH="$PATH":{tools}
+export LANEWISE_TEST_EMULATOR={qemu} QEMU_CPU={cpu} QEMU_LD_PREFIX={sysroot}
 exec {qemu} -cpu {cpu} -L {sysroot} -0 {wrapper} {python} "$@"
 """
 
@@ -114,19 +120,22 @@ def unpack_qemu() -> None:
         shutil.copy(binary, OWN_QEMU)
 
 
-def install_python() -> None:
+def create_environment(prefix: Path, packages: list[str], *options: str, **variables: str) -> None:
     mamba = shutil.which("micromamba") or shutil.which("mamba")
     if mamba is None:
         raise SetupError("micromamba is missing; it fetches the AArch64 Python. See https://mamba.readthedocs.io")
-    options = ["--yes", "--quiet", "--platform", "linux-aarch64", "--override-channels", "--channel", "conda-forge"]
+    command = [mamba, "create", "--prefix", prefix, "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+    run([*command, *options, *packages], "check that conda-forge can be reached", env=os.environ | variables)
+
+
+def install_python() -> None:
     # The solver would otherwise judge packages by the host's C library, and not by the sysroot's.
-    environment = os.environ | {"CONDA_OVERRIDE_GLIBC": f"2.{GLIBC_MINOR}"}
-    command = [mamba, "create", "--prefix", CONDA_PREFIX, *options, *CONDA_PACKAGES]
-    run(command, "check that conda-forge can be reached", env=environment)
+    glibc = f"2.{GLIBC_MINOR}"
+    create_environment(CONDA_PREFIX, CONDA_PACKAGES, "--platform=linux-aarch64", CONDA_OVERRIDE_GLIBC=glibc)
 
 
 def requirements() -> list[str]:
-    """What `make test` installs, without NVIDIA's tools."""
+    """What `make test` installs, without NVIDIA's tools and CMake."""
     settings = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))
 
     def group(name: str) -> list[str]:
@@ -136,7 +145,7 @@ def requirements() -> list[str]:
 
     project = settings["project"]
     wanted = [*project["dependencies"], *project["optional-dependencies"]["onnx"], *group("test")]
-    return sorted({requirement for requirement in wanted if not requirement.startswith("nvidia-")})
+    return sorted({requirement for requirement in wanted if not requirement.startswith(("nvidia-", "cmake"))})
 
 
 def install_wheels() -> None:
@@ -163,7 +172,7 @@ def describe_cpu() -> None:
 
 def write_wrapper(qemu: Path) -> None:
     python = CONDA_PREFIX / "bin" / f"python{PYTHON_VERSION}"
-    paths = {"qemu": qemu, "sysroot": SYSROOT, "wrapper": WRAPPER, "python": python}
+    paths = {"qemu": qemu, "sysroot": SYSROOT, "wrapper": WRAPPER, "python": python, "tools": TOOLCHAIN / "bin"}
     text = WRAPPER_TEXT.format(cpu=CPU, **{name: shlex.quote(str(path)) for name, path in paths.items()})
     WRAPPER.parent.mkdir(exist_ok=True)
     for wrapper in (WRAPPER, ARM / "python"):
@@ -179,6 +188,7 @@ def main() -> None:
     ARM.mkdir(parents=True, exist_ok=True)
     qemu = find_qemu()
     step(CONDA_PREFIX, CONDA_PACKAGES, install_python)
+    step(TOOLCHAIN, TOOLCHAIN_PACKAGES, lambda: create_environment(TOOLCHAIN, TOOLCHAIN_PACKAGES))
     step(SITE_PACKAGES, requirements(), install_wheels)
     link_libraries()
     describe_cpu()
