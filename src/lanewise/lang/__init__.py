@@ -19,8 +19,8 @@ from lanewise.lang.arithmetic import (
     trunc,
 )
 from lanewise.lang.atomics import atomic_load, atomic_store, atomic_update, compare_exchange, fence, pause
-from lanewise.lang.columns import load_columns, store_columns
 from lanewise.lang.blocks import interleave_blocks, narrow_blocks, widen_blocks
+from lanewise.lang.columns import load_columns, store_columns
 from lanewise.lang.control import (
     Label,
     block,
