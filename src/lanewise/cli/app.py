@@ -5,6 +5,7 @@ A command imports what it needs when it runs, so that `lanewise --help` loads ne
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -12,7 +13,9 @@ from typing import Annotated
 import typer
 
 import lanewise
-from lanewise.cli import ptx
+from lanewise.cli import commands, ptx
+from lanewise.cli.extras import refusing_missing_extras
+from lanewise.cli.output import complain, describe
 from lanewise.contract.errors import Error
 
 app = typer.Typer(
@@ -21,9 +24,11 @@ app = typer.Typer(
     epilog="Exit codes: 0 on success, 1 if the input was refused or a check failed, 2 for a wrong command line.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(commands.app)
 app.add_typer(ptx.app, name="ptx")
 
 
@@ -44,17 +49,15 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit code. A refusal becomes one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name or a label may have letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(args=arguments, prog_name="lanewise")
+        with refusing_missing_extras():
+            app(args=arguments, prog_name="lanewise")
     except SystemExit as stop:
         return int(stop.code or 0)
     except (Error, OSError) as error:
-        print(f"lanewise: {_describe(error)}", file=sys.stderr)
+        complain(describe(error))
         return 1
     return 0
-
-
-def _describe(error: Error | OSError) -> str:
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).splitlines())

@@ -76,7 +76,7 @@ class Preset:
     ) -> Preset:
         """The preset that `save` wrote. The keywords are those of `lanewise.preset`."""
         try:
-            return _assemble(_read(_path(path)), changes, session, {"target": target, "runtime": runtime})
+            return _assemble(_read(_path(path)), _model(session), changes, target=target, runtime=runtime)
         except InvalidRequest as error:
             raise InvalidRequest(f"{path}: {error.message}", operation="preset", field=error.field) from None
 
@@ -91,13 +91,22 @@ def preset(name: str, *, session: Any = None, target: str = "cpu", runtime: Any 
     `source` is required. Any keyword of `Preprocess` or of the decoder overrides the preset's. With an ONNX Runtime
     `session`, size, dtype and layout come from the model, and outputs that do not fit are refused.
     """
+    return fit_preset(name, _model(session), changes, target=target, runtime=runtime)
+
+
+def fit_preset(name: str, model: Model | None, changes: dict[str, Any], **where: Any) -> Preset:
+    """`preset` for a `Model`, which remembers its outputs from one preset to the next."""
     if not isinstance(name, str) or name not in CATALOG:
         near = difflib.get_close_matches(str(name).lower(), CATALOG, 1)
         hint = f" (did you mean {near[0]!r}?)" if near else ""
         _refuse(f"name must be one of {', '.join(CATALOG)}, got {reprlib.repr(name)}{hint}", "name")
     pre, post = CATALOG[name]
     saved = _Saved(version=JSON_VERSION, name=name, pre=dict(pre), post=None if post is None else dict(post))
-    return _assemble(saved, changes, session, {"target": target, "runtime": runtime})
+    return _assemble(saved, model, changes, **where)
+
+
+def _model(session: Any) -> Model | None:
+    return None if session is None else Model(session)
 
 
 def _refuse(message: str, field: str) -> NoReturn:
@@ -145,7 +154,7 @@ def _require_known(given: Mapping[str, Any], known: tuple[str, ...]) -> None:
             _refuse(f"unknown keyword {name!r}; {hint}", name)
 
 
-def _assemble(saved: _Saved, changes: dict[str, Any], session: Any, placement: dict[str, Any]) -> Preset:
+def _assemble(saved: _Saved, model: Model | None, changes: dict[str, Any], **where: Any) -> Preset:
     has_decoder = saved.post is not None or "profile" in changes
     post_base = saved.post or {}
     decoder, post_keywords = _decoder(changes.get("profile", post_base.get("profile"))) if has_decoder else (None, ())
@@ -153,14 +162,13 @@ def _assemble(saved: _Saved, changes: dict[str, Any], session: Any, placement: d
     given = Keywords(
         *({key: changes[key] for key in keys if key in changes} for keys in (_PRE_KEYWORDS, post_keywords))
     )
-    model = None if session is None else Model(session)
     pre_changes = given.pre if model is None else _with_demands(saved.pre, given.pre, model)
-    pre, post = Preprocess(**_changed(saved.pre, pre_changes), **placement), None
+    pre, post = Preprocess(**_changed(saved.pre, pre_changes), **where), None
     if decoder is not None:
         stated = model.task if model is not None and decoder is BoxDecoder and "task" not in post_base else {}
         keywords = {"profile": None, **post_base, **stated, **(given.post or {})}
         _require_known(keywords, post_keywords)
-        post = decoder(**keywords, **placement)
+        post = decoder(**keywords, **where)
     if model is None:
         return Preset(pre=pre, post=post, name=saved.name, input_name=saved.input_name, output_names=saved.output_names)
     outputs = list(model.admit(pre, post))

@@ -141,7 +141,7 @@ def _trial(pre: Preprocess) -> tuple[TensorSpec, Geometry]:
 
 
 def _orders(outputs: Mapping[str, TensorSpec], post: BoxDecoder | KeypointDecoder) -> Iterator[Sequence[str]]:
-    """By the profile's names if the model has them; otherwise as listed, and then in any order that the shapes allow."""
+    """By the profile's names if the model has them; otherwise as listed, and then in every other order."""
     if isinstance(post, BoxDecoder) and len(outputs) > 1:
         params = _box_params(post, Geometry.identity(width=1, height=1))
         with suppress(InvalidRequest):

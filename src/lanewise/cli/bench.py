@@ -1,0 +1,96 @@
+"""`lanewise bench`."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from lanewise.cli.models import locate, open_session
+from lanewise.cli.output import print_json, print_rows, progress_bars
+from lanewise.cli.pipeline import on_host
+from lanewise.cli.settings import choose_preset, preset_for_files
+from lanewise.codegen.tiers import active_tier
+from lanewise.ops.preproc.request import MAX_SIDE
+from lanewise.vision.preset import Preset
+from lanewise.vision.preset_session import Model
+
+_LEAST_CALLS = 3
+_PIXEL_BYTES = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "yuyv": 2, "uyvy": 2}
+
+
+def bench_preset(
+    preset: str,
+    changes: Mapping[str, Any],
+    frame: str,
+    model: str | None,
+    *,
+    seconds: float,
+    target: str,
+    as_json: bool,
+) -> None:
+    """`frame` is a size or an image file."""
+    session = None if model is None else open_session(locate(model).graph)
+    if size := re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", frame):
+        chosen = choose_preset(preset, {"source": "bgr", **changes}, session=session, target=target)
+        planes = _noise(chosen.pre.settings["source"], int(size[1]), int(size[2]))
+    elif Path(frame).exists():
+        from lanewise.cli.images import read_image
+
+        chosen, planes = preset_for_files(preset, changes, session=session, target=target), (read_image(Path(frame)),)
+    else:
+        raise typer.BadParameter(f"must be a size such as 1920x1080, or an image; got {frame!r}", param_hint="--frame")
+    with progress_bars() as bars:
+        bars.add_task("timing", total=None)
+        stages = _time_stages(chosen, planes, None if session is None else Model(session), seconds)
+    height, width = planes[0].shape[:2]
+    setup = {"preset": chosen.name, "source": chosen.pre.settings["source"], "width": width, "height": height}
+    tier = active_tier().name if target == "cpu" else target
+    if as_json:
+        print_json(**setup, tier=tier, stages=stages)
+        return
+    print("{preset} on a {source} frame of {width}x{height}, tier {tier}".format(**setup, tier=tier))
+    columns = {"median": "median", "p90": "p90", "first": "first call"}
+    rows = [(name, *(f"{1000 * times[key]:.3f} ms" for key in columns)) for name, times in stages.items()]
+    print_rows([("", *columns.values()), *rows], indent=2)
+    print(f"{1 / sum(times['median'] for times in stages.values()):.0f} frames a second")
+
+
+def _noise(source: str, width: int, height: int) -> tuple[Any, ...]:
+    if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
+        raise typer.BadParameter(f"sides must be from 1 to {MAX_SIDE}", param_hint="--frame")
+    shapes: list[tuple[int, ...]] = [(height, width, _PIXEL_BYTES.get(source, 1))]
+    if source not in _PIXEL_BYTES:
+        chroma = (height if source == "nv16" else -(-height // 2), -(-width // 2))
+        shapes = [(height, width), *([chroma] * 2 if source == "i420" else [(*chroma, 2)])]
+    return tuple(np.random.default_rng(0).integers(0, 256, shape, np.uint8) for shape in shapes)
+
+
+def _time_stages(preset: Preset, planes: tuple[Any, ...], model: Model | None, seconds: float) -> dict[str, Any]:
+    stages: dict[str, Any] = {}
+
+    def measure(name: str, call: Callable[[], Any]) -> Any:
+        times: list[float] = []
+        deadline = float("inf")
+        while len(times) <= _LEAST_CALLS or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            result = call()
+            times.append(time.perf_counter() - start)
+            deadline = min(deadline, time.perf_counter() + seconds)
+        median, p90 = np.percentile(times[1:], [50, 90]).tolist()
+        stages[name] = {"median": median, "p90": p90, "first": times[0], "calls": len(times) - 1}
+        return result
+
+    frame = planes[0] if len(planes) == 1 else planes
+    tensor, geometry = measure("preprocess", lambda: preset.pre(frame))
+    if model is not None:
+        tensor = on_host(tensor)
+        outputs = measure("model", lambda: model.run(preset.output_names, tensor))
+        if preset.post is not None:
+            measure("decode", lambda: preset.post.batch(outputs, [geometry] * model.batch))
+    return stages

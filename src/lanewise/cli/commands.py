@@ -1,0 +1,195 @@
+"""The vision commands: their options and their help. Each imports its work when it runs."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+class Target(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+_MODEL_HELP = "An .onnx file, or OWNER/REPOSITORY[/FILE.onnx] on the Hugging Face hub."
+Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
+Media = Annotated[
+    list[Path], typer.Argument(metavar="INPUT...", help="Images, videos, or folders of them.", readable=False)
+]
+PresetName = Annotated[
+    str,
+    typer.Option("--preset", "-p", metavar="NAME", help="A name that `lanewise info` lists, or a saved .json file."),
+]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a keyword of the preset, as in width=416. Repeatable."),
+]
+Score = Annotated[float | None, typer.Option(help="Keep only what scores above this. The preset has a default.")]
+Draw = Annotated[Path | None, typer.Option(metavar="DIR", help="Write a copy of each input with the results drawn.")]
+On = Annotated[Target, typer.Option("--target", help="Where the preprocessing and the decoding run.")]
+JsonLines = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each image or frame.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+@app.command()
+def detect(
+    model: Model,
+    inputs: Media,
+    preset: PresetName,
+    score: Score = None,
+    iou: Annotated[
+        float | None, typer.Option(help="Of two boxes that overlap more than this, keep the better.")
+    ] = None,
+    changes: Changes = None,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Class names, as text, JSON or YAML.")] = None,
+    draw: Draw = None,
+    target: On = Target.cpu,
+    as_json: JsonLines = False,
+) -> None:
+    """Find objects in images and videos with an ONNX detector.
+
+    Prints each object's label, score and box (x1 y1 x2 y2, in pixels of the upright picture), then each stage's time.
+    The input's size, dtype and layout come from the model. If you do not know the preset, run `lanewise inspect MODEL`.
+    A file that cannot be read is reported, the rest go on, and the exit code is 1.
+
+    \b
+        lanewise detect yolox_nano.onnx photos/ --preset yolox --draw out/
+        lanewise detect yolov8n.onnx clip.mp4 -p yolov8 --set keep_classes=0,2 --json
+    """
+    from lanewise.cli.finding import DetectionReport, find
+    from lanewise.cli.pipeline import Pipeline
+    from lanewise.cli.settings import parse_changes
+
+    pipeline = Pipeline(model, preset, parse_changes(changes, score=score, iou=iou), target.value)
+    raise typer.Exit(find(pipeline, DetectionReport(pipeline, labels), inputs, draw, as_json))
+
+
+@app.command()
+def keypoints(
+    model: Model,
+    inputs: Media,
+    preset: PresetName,
+    score: Score = None,
+    changes: Changes = None,
+    descriptors: Annotated[bool, typer.Option("--descriptors", help="Put the descriptors in the JSON too.")] = False,
+    draw: Draw = None,
+    target: On = Target.cpu,
+    as_json: JsonLines = False,
+) -> None:
+    """Find keypoints with SuperPoint or XFeat.
+
+    Prints how many each image or frame has. With --json it prints their positions and scores, best first.
+
+    \b
+        lanewise keypoints xfeat.onnx photo.jpg -p xfeat --set max_points=500 --draw out/
+    """
+    from lanewise.cli.finding import KeypointReport, find
+    from lanewise.cli.pipeline import Pipeline
+    from lanewise.cli.settings import parse_changes
+
+    pipeline = Pipeline(model, preset, parse_changes(changes, score=score), target.value)
+    raise typer.Exit(find(pipeline, KeypointReport(pipeline, descriptors), inputs, draw, as_json))
+
+
+@app.command()
+def preprocess(
+    inputs: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Images, or folders.", readable=False)],
+    preset: PresetName,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the files go.")] = Path(),
+    changes: Changes = None,
+    target: On = Target.cpu,
+    as_json: JsonLines = False,
+) -> None:
+    """Turn images into input tensors.
+
+    Writes NAME.npy for each image, and NAME.preview.png, which shows what the model would see.
+
+    \b
+        lanewise preprocess photo.jpg --preset yolov8 --set dtype=float16 --out tensors/
+    """
+    from lanewise.cli.settings import parse_changes, preset_for_files
+    from lanewise.cli.tensors import save_tensors
+
+    pre = preset_for_files(preset, parse_changes(changes), target=target.value).pre
+    raise typer.Exit(save_tensors(pre, inputs, out, as_json))
+
+
+@app.command()
+def diff(
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="The image that the tensor was made from.")],
+    tensor: Annotated[
+        Path, typer.Argument(metavar="TENSOR", help="A .npy or .npz file, or raw bytes as .bin or .raw.")
+    ],
+    preset: PresetName,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say why your own input tensor differs from the preset's.
+
+    Wrong preprocessing never raises; the model only gets worse. Save the tensor that your code gives the model with
+    numpy.save, and this names each difference: channel order, a missing /255, mean and std, filter, stretch or
+    letterbox, alignment, padding, size, layout and more. Use a colourful photo that is not square.
+    The exit code is 0 if the tensor matches, and 1 if it does not.
+
+    \b
+        lanewise diff photo.jpg my_input.npy --preset yolov8
+    """
+    from lanewise.cli.diff.report import show_diff
+    from lanewise.cli.settings import parse_changes, preset_for_files
+
+    raise typer.Exit(show_diff(image, tensor, preset_for_files(preset, parse_changes(changes)), as_json))
+
+
+@app.command()
+def inspect(model: Model, as_json: AsJson = False) -> None:
+    """Show a model's ports, and the presets that fit them.
+
+    It also lists what shapes cannot tell. If no preset fits, it gives the reason against each.
+
+    \b
+        lanewise inspect yolox_nano.onnx
+    """
+    from lanewise.cli.inspection import inspect_model
+
+    inspect_model(model, as_json)
+
+
+@app.command()
+def bench(
+    preset: PresetName,
+    frame: Annotated[str, typer.Option(metavar="WxH|IMAGE", help="A frame size, or an image to use.")] = "1920x1080",
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help=_MODEL_HELP)] = None,
+    changes: Changes = None,
+    seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long each stage is timed.")] = 1.0,
+    target: On = Target.cpu,
+    as_json: AsJson = False,
+) -> None:
+    """Time a preset on this machine.
+
+    Times the preprocessing of a BGR frame of noise; --set source=nv12 gives another format. With --model it times the
+    model and the decoding too. Decoding depends on the scene, so give it a real image.
+
+    \b
+        lanewise bench --preset yolov8 --frame 3840x2160 --set source=nv12
+        lanewise bench --preset yolox --model yolox_nano.onnx --frame street.jpg
+    """
+    from lanewise.cli.bench import bench_preset
+    from lanewise.cli.settings import parse_changes
+
+    bench_preset(preset, parse_changes(changes), frame, model, seconds=seconds, target=target.value, as_json=as_json)
+
+
+@app.command()
+def info(as_json: AsJson = False) -> None:
+    """Show what Lanewise uses on this machine.
+
+    That is the CPU tier, the GPU, the kernel cache, the operations, the presets and the optional packages.
+    """
+    from lanewise.cli.machine import show_info
+
+    show_info(as_json)

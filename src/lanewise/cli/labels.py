@@ -1,0 +1,124 @@
+"""The names of a model's classes."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+import csv
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lanewise.cli.extras import require
+from lanewise.contract.errors import InvalidRequest
+
+Labels = dict[int, str]
+
+MAX_FILE_BYTES = 16 << 20
+COCO = (  # noqa: SIM905
+    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,stop sign,parking meter,"
+    "bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,backpack,umbrella,handbag,tie,suitcase,frisbee,"
+    "skis,snowboard,sports ball,kite,baseball bat,baseball glove,skateboard,surfboard,tennis racket,bottle,wine glass,"
+    "cup,fork,knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,chair,couch,"
+    "potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,keyboard,cell phone,microwave,oven,toaster,sink,"
+    "refrigerator,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
+).split(",")
+
+_FACE_PRESETS = ("yunet", "scrfd", "ultraface")
+_NUMBERED = re.compile(r"""["']?(\d{1,9})["']?(?:\s*[:,;=\t]\s*|[.)]?\s+)(\S.*)""")
+
+
+def known_labels(preset: str, classes: int | None, metadata: Mapping[str, str], config: Path | None) -> Labels:
+    """What the model says of itself; or else a face for a face detector, and COCO's names for 80 classes."""
+    for read in (lambda: ast.literal_eval(metadata["names"]), lambda: config and json.loads(config.read_bytes())):
+        with suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError, OSError):
+            return _for_classes(_from_data(read()), classes)
+    if preset in _FACE_PRESETS and classes == 1:
+        return {0: "face"}
+    return dict(enumerate(COCO)) if classes == len(COCO) else {}
+
+
+def read_labels(path: Path, classes: int | None) -> Labels:
+    """Text with a name on each line, numbered or not; or a list or a mapping in JSON or YAML."""
+    with path.open("rb") as stream:
+        content = stream.read(MAX_FILE_BYTES + 1)
+    try:
+        if len(content) > MAX_FILE_BYTES:
+            raise ValueError(f"has more than {MAX_FILE_BYTES >> 20} MiB")
+        text, suffix = _decoded(content), path.suffix.lower()
+        if suffix in (".yaml", ".yml"):
+            return _for_classes(_from_data(_yaml(text)), classes)
+        if suffix == ".json" or text.lstrip().startswith(("[", "{")):
+            return _for_classes(_from_data(json.loads(text)), classes)
+        return _for_classes(_from_lines(text, classes), classes)
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise InvalidRequest(f"{path}: not a usable list of labels: {error}", field="labels") from None
+
+
+def _decoded(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    if b"\0" in content:
+        raise ValueError("it is not text; save it as UTF-8")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")
+
+
+def _yaml(text: str) -> Any:
+    yaml = require("yaml")
+    try:
+        # This loader leaves every value as text, so a class may be called "no".
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from None
+
+
+def _from_data(data: Any) -> Labels:
+    if isinstance(data, dict):
+        data = next((data[key] for key in ("id2label", "names", "labels", "classes") if key in data), data)
+    pairs = list(data.items()) if isinstance(data, dict) else list(enumerate(data)) if isinstance(data, list) else []
+    if not pairs or not all(str(number).isdecimal() and isinstance(name, str) for number, name in pairs):
+        raise ValueError("it must hold a list of names, or a mapping from class ids to names")
+    return {int(number): name for number, name in pairs}
+
+
+def _from_lines(text: str, classes: int | None) -> Labels:
+    lines = [line.strip() for line in text.strip().splitlines() if not line.lstrip().startswith("#")]
+    filled = [line for line in lines if line.strip(",;")]
+    numbered = [_NUMBERED.fullmatch(line) for line in filled]
+    if len(numbered) > 1 and not numbered[0] and re.match(r"(?i)\W*(id|index|class\w*|number)\W+\w", filled[0]):
+        del numbered[0]
+    if any(numbered) and all(numbered):
+        labels = {int(found[1]): _unquoted(found[2]) for found in numbered if found}
+        if len(labels) < len(numbered):
+            raise ValueError("a class id occurs twice")
+        return labels
+    if len(filled) == 1 and classes != 1:
+        return dict(enumerate(map(str.strip, next(csv.reader(filled, skipinitialspace=True)))))
+    # An empty line may hold the place of a class without a name. The count tells.
+    return dict(enumerate(map(_unquoted, lines if len(lines) == classes else filled)))
+
+
+def _unquoted(name: str) -> str:
+    name = name.rstrip(",; ")
+    return name[1:-1].replace('""', '"') if len(name) > 1 and name[0] == name[-1] and name[0] in "\"'" else name
+
+
+def _for_classes(labels: Labels, classes: int | None) -> Labels:
+    if not labels:
+        raise ValueError("it has no names")
+    if classes is None:
+        return labels
+    ids = sorted(labels)
+    has_background = labels.get(0, "").strip("_").lower() == "background"
+    if ids == list(range(0 if has_background else 1, classes + 1)):
+        return {number - 1: name for number, name in labels.items() if number}
+    is_plain_list = ids == list(range(len(ids)))
+    if ids[-1] >= classes or (is_plain_list and len(ids) != classes):
+        raise ValueError(f"it has {len(ids)} names, with ids up to {ids[-1]}, but the model has {classes} classes")
+    return labels

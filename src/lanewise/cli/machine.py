@@ -1,0 +1,77 @@
+"""`lanewise info`."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import platform
+from contextlib import suppress
+from typing import Any
+
+import llvmlite.binding as llvm
+
+import lanewise
+from lanewise.cli.extras import EXTRAS, install_command
+from lanewise.cli.output import print_json, print_rows
+from lanewise.codegen import cache
+from lanewise.codegen.tiers import active_tier, host_tiers
+from lanewise.contract.errors import Error
+from lanewise.runtime.threads import usable_cores
+from lanewise.vision.preset_catalog import CATALOG
+
+
+def show_info(as_json: bool) -> None:
+    facts: dict[str, Any] = {
+        "lanewise": lanewise.__version__,
+        "python": platform.python_version(),
+        "llvm": ".".join(map(str, llvm.llvm_version_info)),
+        "cpu": llvm.get_host_cpu_name(),
+        "cores": usable_cores(),
+        "tier": active_tier().name,
+        "tiers": [tier.name for tier in host_tiers()],
+        "gpu": _gpu(),
+        "cache": _cache(),
+        "operations": lanewise.operations(),
+        "presets": list(CATALOG),
+        "packages": {distribution: _version(distribution) for distribution, _ in EXTRAS.values()},
+    }
+    if as_json:
+        print_json(**facts)
+        return
+    stored, gpu = facts["cache"], facts["gpu"]
+    print_rows(
+        [
+            ("Lanewise", "{lanewise}, on Python {python} and LLVM {llvm}".format(**facts)),
+            ("CPU", "{cpu}, {cores} usable cores".format(**facts)),
+            ("Tier", f"{facts['tier']} (this CPU runs {', '.join(facts['tiers'])})"),
+            ("GPU", "usable" if gpu["usable"] else f"not usable: {gpu['reason']}"),
+            ("Cache", f"{stored['folder']}: {stored['kernels']} kernels, {stored['bytes'] / 2**20:.1f} MiB"),
+            ("Operations", ", ".join(facts["operations"])),
+            ("Presets", ", ".join(facts["presets"])),
+            *(
+                (name, facts["packages"][name] or f"missing: {install_command(extra)}")
+                for name, extra in EXTRAS.values()
+            ),
+        ]
+    )
+
+
+def _gpu() -> dict[str, Any]:
+    try:
+        lanewise.Preprocess(source="rgb", fit="pad", target="cuda")
+    except Error as error:
+        return {"usable": False, "reason": error.message}
+    return {"usable": True, "reason": None}
+
+
+def _cache() -> dict[str, Any]:
+    sizes = []
+    with suppress(OSError):
+        sizes = [entry.stat().st_size for entry in cache.folder().iterdir()]
+    return {"folder": str(cache.folder()), "kernels": len(sizes), "bytes": sum(sizes)}
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,56 @@
+"""`lanewise preprocess`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lanewise.cli import images
+from lanewise.cli.batch import Batch, Input
+from lanewise.cli.output import print_json
+from lanewise.cli.pipeline import on_host
+from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.files import replacing
+from lanewise.ops import preproc
+from lanewise.vision.preprocess import Preprocess
+
+
+def save_tensors(pre: Preprocess, paths: Sequence[Path], folder: Path, as_json: bool) -> int:
+    """Writes each image's tensor and its preview, and returns the exit code."""
+    params = preproc.Params.from_fields(pre.settings)
+    if params.dtype == "bfloat16":
+        raise InvalidRequest("a .npy file cannot record bfloat16; add --set dtype=float32", field="dtype")
+    batch = Batch(paths, images.SUFFIXES, folder)
+
+    def save(source: Input) -> None:
+        tensor, geometry = pre(images.read_image(source.path))
+        tensor = on_host(tensor)
+        saved, shown = batch.destination(source, ".npy"), batch.destination(source, ".preview.png")
+        with replacing(saved) as draft, draft.open("wb") as stream:
+            np.save(stream, tensor)
+        images.write_image(shown, _preview(tensor, params))
+        if as_json:
+            files = {"source": str(source.path), "tensor": str(saved), "preview": str(shown)}
+            print_json(**files, shape=tensor.shape, dtype=params.dtype, geometry=msgspec.structs.asdict(geometry))
+        else:
+            print(f"{source.path}: {params.dtype} {list(tensor.shape)} in {saved}, shown in {shown}")
+
+    batch.run(save)
+    return int(batch.failures > 0)
+
+
+def _preview(tensor: NDArray[Any], params: preproc.Params) -> Image.Image:
+    """The tensor's own values, taken back to pixels."""
+    values = (tensor[0] if params.layout == "nhwc" else tensor[0].transpose(1, 2, 0)).astype(np.float32)
+    scale, zero_point = params.quant or (1, 0)
+    levels = ((values - zero_point) * scale - np.float32(params.biases)) / [gain or 1 for gain in params.gains]
+    pixels = np.rint(levels).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(
+        pixels[..., 0] if params.color == "gray" else pixels[..., :: -1 if params.color == "bgr" else 1]
+    )
