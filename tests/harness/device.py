@@ -49,12 +49,8 @@ def run_on_device(op, inputs, params, outputs=None, *, misaligned=True, arch="sm
 
     device = card() if CARD else _emulator(arch)
     plan = op.check_inference(request_for(op, inputs, params, outputs))
-    stream = device.create_stream()
-    try:
-        route = LoadedRoute(device, op.OPERATION.device_plan_of(plan), stream)
-        runs = [_run(route, stream, inputs, shift) for shift in range(1 + misaligned)]
-    finally:
-        device.destroy_stream(stream)
+    route = LoadedRoute(device, op.OPERATION.device_plan_of(plan))
+    runs = [_run(route, inputs, shift) for shift in range(1 + misaligned)]
     expected = [spec.empty() for spec in plan.request.outputs]
     op.execute(plan, inputs, expected)
     for results, how in zip(runs, ("aligned", "misaligned"), strict=False):
@@ -79,10 +75,9 @@ class _Image:
         return bool((rest == self._filler).all())
 
 
-def _run(route, stream, inputs, shift):
-    from lanewise.runtime.devices.allocations import Allocation
+def _run(route, inputs, shift):
+    from lanewise.runtime.devices.allocations import Allocation, Workspace
     from lanewise.runtime.devices.interface import CopyIn, CopyOut
-    from lanewise.runtime.devices.routes import Workspace
 
     device, ports, filler = route.device, route.work.plan.ports, 0xFF if shift else FILLER
     images = [_Image(port.spec, shift, filler) for port in ports]
@@ -90,14 +85,14 @@ def _run(route, stream, inputs, shift):
         image.array[...] = array
     before = [image.bytes.copy() for image in images]
     places = [Allocation(device, image.bytes.size) for image in images]
-    workspace, status = Workspace(device, route.work.scratch_bytes), np.zeros(4, np.uint8)
+    workspace, status = Workspace(device, route.scratch_bytes), np.zeros(4, np.uint8)
     commands = [
         CopyIn(workspace.memory.address, np.full(workspace.memory.size, filler, np.uint8)),
         *(CopyIn(place.address, old) for place, old in zip(places, before, strict=True)),
         *route.commands([p.address + image.origin for p, image in zip(places, images, strict=True)], workspace, status),
         *(CopyOut(image.bytes, place.address) for place, image in zip(places, images, strict=True)),
     ]
-    device.run(stream, commands)
+    device.run(commands)
     for port, image, old in zip(ports, images, before, strict=True):
         is_kept = image.padding_is_untouched() if port.writable else (image.bytes == old).all()
         assert is_kept, f"{port.name}{' had its padding' if port.writable else ' was'} written on {device.name}"

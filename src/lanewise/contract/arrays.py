@@ -10,6 +10,16 @@ from numpy.typing import NDArray
 from lanewise.contract.dlpack import from_dlpack
 from lanewise.contract.errors import InvalidBinding
 
+# DLDeviceType: CUDA, the emulator (as an extension device) and CUDA's managed memory.
+_DEVICE_TYPES = (2, 12, 13)
+
+
+def is_on_device(value: Any) -> bool:
+    """Whether this is a device buffer, or another library's array in a GPU's memory."""
+    if hasattr(type(value), "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _DEVICE_TYPES
+    return hasattr(value, "__cuda_array_interface__")
+
 
 def as_array(value: Any, field: str, operation: str | None = None) -> NDArray[Any]:
     """A view of `value` that keeps it alive. `field` names it in errors."""
@@ -33,6 +43,8 @@ def _view(value: Any) -> NDArray[Any]:
         return from_dlpack(value)
     if hasattr(value, "__array_interface__"):
         return np.asarray(value)
+    if is_on_device(value):
+        raise TypeError("is not in host memory; copy it to the CPU first")
     try:
         return np.asarray(memoryview(value))
     except TypeError:

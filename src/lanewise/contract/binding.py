@@ -5,6 +5,7 @@ The native entry accepts the plain cases by the same table; whatever it does not
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,6 +15,9 @@ from lanewise.contract.arrays import as_array
 from lanewise.contract.dtypes import DTYPES
 from lanewise.contract.errors import InvalidBinding
 from lanewise.contract.plan import Plan, Port
+
+View = Callable[[Any, str, str], Any]
+"""Takes a buffer, its name and the operation's. Gives a NumPy array, or what has the same metadata as one."""
 
 # Exact overlap is a hard problem in general. Views of real buffers need a handful of steps.
 _OVERLAP_STEPS = 100_000
@@ -32,14 +36,15 @@ def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
         return True
 
 
-def check_binding(plan: Plan[Any], inputs: Any, outputs: Any) -> list[NDArray[Any]]:
-    """NumPy views of the buffers, one for each port. Raises `InvalidBinding` unless all of them fit."""
+def check_binding(plan: Plan[Any], inputs: Any, outputs: Any, view: View = as_array) -> list[Any]:
+    """Views of the buffers, one for each port. Raises `InvalidBinding` unless all of them fit."""
     ports, split = plan.ports, len(plan.request.inputs)
     for field, given, expected in (("inputs", inputs, ports[:split]), ("outputs", outputs, ports[split:])):
         if not isinstance(given, list | tuple) or len(given) != len(expected):
             got = f"{len(given)} of them" if isinstance(given, list | tuple) else type(given).__name__
             _refuse(plan, field, f"must be the list of arrays [{', '.join(port.name for port in expected)}], got {got}")
-    arrays = [_checked(plan, port, value) for port, value in zip(ports, (*inputs, *outputs), strict=True)]
+    pairs = zip(ports, (*inputs, *outputs), strict=True)
+    arrays = [_checked(plan, port, view(value, port.name, plan.operation)) for port, value in pairs]
     for position in range(split, len(ports)):
         port, array = ports[position], arrays[position]
         for earlier, other in enumerate(arrays[:position]):
@@ -49,9 +54,8 @@ def check_binding(plan: Plan[Any], inputs: Any, outputs: Any) -> list[NDArray[An
     return arrays
 
 
-def _checked(plan: Plan[Any], port: Port, value: Any) -> NDArray[Any]:
+def _checked(plan: Plan[Any], port: Port, array: NDArray[Any]) -> NDArray[Any]:
     name, spec = port.name, port.spec
-    array = as_array(value, name, plan.operation)
     if array.dtype != DTYPES[spec.dtype]:
         _refuse(plan, name, f"must have dtype {spec.dtype}, got {array.dtype}")
     if array.shape != spec.shape:

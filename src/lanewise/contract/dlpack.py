@@ -14,12 +14,12 @@ from lanewise.contract.dtypes import DTYPES
 _HOST_DEVICES = (1, 3, 11)
 # DLDataTypeCode.
 _UNSIGNED = 1
-_NARROW_FLOATS = {4: "bfloat16", 10: "float8_e4m3fn", 12: "float8_e5m2"}
+NARROW_FLOATS = {4: "bfloat16", 10: "float8_e4m3fn", 12: "float8_e5m2"}
 # Where `DLTensor.dtype.code` lies in each kind of capsule; a versioned one puts 32 bytes before its DLTensor.
 _CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -33,20 +33,25 @@ class _AsUnsigned:
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._tensor.__dlpack__(**options)
-        name = _capsule_name(capsule)
-        code = ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _CODE_OFFSETS[name])
-        self.true_dtype = _NARROW_FLOATS.get(code.value)
+        name = capsule_name(capsule)
+        code = ctypes.c_uint8.from_address(capsule_pointer(capsule, name) + _CODE_OFFSETS[name])
+        self.true_dtype = NARROW_FLOATS.get(code.value)
         if self.true_dtype:
             code.value = _UNSIGNED
         return capsule
 
 
-def from_dlpack(tensor: Any) -> NDArray[Any]:
-    """A NumPy view of a host tensor. An error's message continues a sentence that starts with the tensor's name."""
+def require_plain(tensor: Any) -> None:
+    """Refuses PyTorch tensors that mean more than their memory holds."""
     if getattr(tensor, "requires_grad", False):
         raise ValueError("requires grad, which a kernel cannot record; pass tensor.detach()")
     if hasattr(tensor, "is_neg") and tensor.is_neg():
         raise ValueError("is a negated view, whose memory holds the other sign; pass tensor.resolve_neg()")
+
+
+def from_dlpack(tensor: Any) -> NDArray[Any]:
+    """A NumPy view of a host tensor. An error's message continues a sentence that starts with the tensor's name."""
+    require_plain(tensor)
     device, _ = tensor.__dlpack_device__()
     if device not in _HOST_DEVICES:
         raise ValueError(f"is not in host memory (DLPack device type {int(device)}); copy it to the CPU first")

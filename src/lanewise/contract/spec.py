@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.arrays import as_array
+from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.dtypes import DTYPES, ITEM_BYTES, dtype_name
 from lanewise.contract.errors import InvalidRequest
 
@@ -65,8 +65,12 @@ class TensorSpec:
 
     @classmethod
     def of(cls, array: Any) -> TensorSpec:
-        """The spec of a NumPy array, a buffer-protocol object or a DLPack tensor."""
+        """The spec of a NumPy array, a buffer-protocol object, a DLPack tensor or an array on a device."""
         if type(array) is not np.ndarray:
+            if is_on_device(array):
+                from lanewise.contract.device_arrays import spec_of
+
+                return spec_of(array)
             array = as_array(array, "array")
         return cls(array.shape, array.dtype, array.strides)
 

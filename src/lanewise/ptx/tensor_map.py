@@ -9,8 +9,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lanewise.contract.device_arrays import DeviceArray
 from lanewise.contract.errors import InvalidRequest
 
 SWIZZLES = (0, 32, 64, 128)
@@ -27,7 +27,7 @@ class TensorMap:
     for elements outside the tensor.
     """
 
-    array: NDArray[Any]
+    array: Any
     _: KW_ONLY
     box: Sequence[int]
     swizzle: int = 0
@@ -55,19 +55,21 @@ class TensorMap:
 
     @property
     def element_type(self) -> str:
-        name = self.array.dtype.name
+        name: str = self.array.dtype.name
         return name if name in ELEMENT_TYPES else f"uint{8 * self.array.itemsize}"
 
     @property
     def box_bytes(self) -> int:
         """The bytes that one copy moves, which is what its mbarrier must expect."""
         steps = self.element_strides or ()
-        return self.array.itemsize * math.prod(-(-size // step) for size, step in zip(self.box, steps, strict=True))
+        return int(self.array.itemsize) * math.prod(
+            -(-size // step) for size, step in zip(self.box, steps, strict=True)
+        )
 
     def _check_array(self) -> None:
         array = self.array
-        if not isinstance(array, np.ndarray):
-            _refuse("array", f"array must be a NumPy array, got {type(array).__name__}")
+        if not isinstance(array, np.ndarray | DeviceArray):
+            _refuse("array", f"array must be a NumPy array or a device buffer, got {type(array).__name__}")
         if not 1 <= array.ndim <= 5 or not all(1 <= size <= 1 << 32 for size in array.shape):
             _refuse("array", f"array must have 1 to 5 axes of 1 to 2**32 elements, got the shape {array.shape}")
         if self.element_type not in ELEMENT_TYPES or array.dtype.kind in "OcSUmM" or not array.dtype.isnative:

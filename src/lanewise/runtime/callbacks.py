@@ -51,10 +51,10 @@ def plan_callback(name: str, inputs: Iterable[TensorSpec], outputs: Iterable[Ten
 
 
 class CallbackLane:
-    """Keeps one thread more than the callbacks now running, so a slow one holds up no other."""
+    """Keeps one thread more than the jobs that `run` is now running, so a slow one holds up no other."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: Scheduler, name: str, run: Callable[[Work], Error | None]) -> None:
+        self._scheduler, self._name, self._run = scheduler, name, run
         scheduler.open_lane(self._start)
 
     def _start(self, lane: int) -> None:
@@ -63,7 +63,7 @@ class CallbackLane:
         self._add_thread()
 
     def _add_thread(self) -> None:
-        self._scheduler.start_service("callback", self._serve)
+        self._scheduler.start_service(self._name, self._serve)
         self._idle += 1
 
     def _serve(self) -> None:
@@ -80,7 +80,7 @@ class CallbackLane:
             if not self._idle:
                 self._add_thread()
         self._scheduler.hosted[threading.get_ident()] = job
-        error = _call(work)
+        error = self._run(work)
         self._scheduler.hosted.pop(threading.get_ident(), None)
         with self._lock:
             self._idle += 1
@@ -88,7 +88,7 @@ class CallbackLane:
         return True
 
 
-def _call(work: Work) -> Error | None:
+def call_back(work: Work) -> Error | None:
     ((task, arrays),) = work.steps
     views, split = [array.view() for array in arrays], len(task.plan.request.inputs)
     for view in views[:split]:

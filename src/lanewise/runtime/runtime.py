@@ -7,15 +7,15 @@ import inspect
 import numbers
 import reprlib
 import weakref
-from collections.abc import Iterable
-from typing import Any, Self, get_args
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from lanewise.authoring.launch import describe
-from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.errors import InvalidRequest, UnsupportedTarget
 from lanewise.contract.executable import Executable
 from lanewise.contract.request import Request
 from lanewise.contract.spec import TensorSpec
-from lanewise.runtime.callbacks import CallbackLane, HostFunction, plan_callback
+from lanewise.runtime.callbacks import CallbackLane, HostFunction, call_back, plan_callback
 from lanewise.runtime.counters import Counters, counters_of
 from lanewise.runtime.memory import Arena
 from lanewise.runtime.native.layout import MAX_THREADS, POOL_LANE
@@ -24,9 +24,18 @@ from lanewise.runtime.scheduler import Policy, Scheduler
 from lanewise.runtime.threads import usable_cores
 from lanewise.runtime.work import Task, joined
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from lanewise.lang import Kernel
+    from lanewise.runtime.devices.attached import AttachedDevice
+    from lanewise.runtime.devices.buffers import DeviceBuffer
+    from lanewise.runtime.devices.jobs import DeviceBound
+
 # Each submission looks at every unfinished job.
 MAX_QUEUE_DEPTH = 4096
 MAX_IN_FLIGHT = 256
+_DEVICE_JOBS_IN_FLIGHT = 2
 
 
 class Runtime:
@@ -34,24 +43,44 @@ class Runtime:
 
     `threads` is the number of workers, and the most that one job is split over; by default, the cores that this
     process may use. At most `queue_depth` jobs wait to start, and `on_full` says what becomes of one more.
+    `device` adds one for the target "cuda": "cuda", "cuda:1" or "emulator". docs/gpu.md is its guide.
     """
 
-    def __init__(self, *, threads: int | None = None, queue_depth: int = 64, on_full: Policy = "block") -> None:
+    def __init__(
+        self, *, threads: int | None = None, queue_depth: int = 64, on_full: Policy = "block", device: Any = None
+    ) -> None:
         threads = min(usable_cores(), MAX_THREADS) if threads is None else _count("threads", threads, MAX_THREADS)
         queue_depth = _count("queue_depth", queue_depth, MAX_QUEUE_DEPTH)
         if not isinstance(on_full, str) or on_full not in get_args(Policy):
             message = f"on_full must be one of {', '.join(map(repr, get_args(Policy)))}, got {reprlib.repr(on_full)}"
             raise InvalidRequest(message, field="on_full")
+        if device is not None:
+            from lanewise.runtime.devices.attached import AttachedDevice
+            from lanewise.runtime.devices.opening import open_device
+
+            device = open_device(device)
         self._scheduler = Scheduler(threads, queue_depth, on_full)
         weakref.finalize(self, self._scheduler.refuse_new_jobs).atexit = False
+        self._attached = None if device is None else AttachedDevice(self._scheduler, device)
 
     @functools.cached_property
     def _callback_lane(self) -> int:
-        return CallbackLane(self._scheduler).number
+        return CallbackLane(self._scheduler, "callback", call_back).number
 
     @property
     def threads(self) -> int:
         return self._scheduler.threads
+
+    @property
+    def device(self) -> str | None:
+        """Such as "cuda:0"."""
+        return self._attached.device.name if self._attached else None
+
+    def _device_half(self) -> AttachedDevice:
+        self._scheduler.require_open()
+        if self._attached is None:
+            raise UnsupportedTarget("this runtime has no device; create it with device='cuda'", field="target")
+        return self._attached
 
     @property
     def closed(self) -> bool:
@@ -67,11 +96,16 @@ class Runtime:
     ) -> Prepared:
         """Compile a request for `target` ("cpu" by default), or take an executable, and reserve its scratch.
 
-        There is scratch for `in_flight` jobs at once, by default one for each thread. With `reuse`, the jobs share
-        that operation's scratch instead, and the two recipes must be equal.
+        There is scratch for `in_flight` jobs at once, by default one for each thread or two on a device. With
+        `reuse`, the jobs share that operation's scratch instead, and the two recipes must be equal.
         """
         executable = _executable_of(request, target)
         plan = executable.plan
+        if executable.target != "cpu":
+            count = _DEVICE_JOBS_IN_FLIGHT if in_flight is None else _count("in_flight", in_flight, MAX_IN_FLIGHT)
+            if reuse is not None:
+                self._arena_to_share(reuse, executable, in_flight)
+            return self._device_half().prepare(self, executable, count, reuse)
         if reuse is None:
             count = self.threads if in_flight is None else _count("in_flight", in_flight, MAX_IN_FLIGHT)
             arena = self._scheduler.reserve(plan.recipe, count)
@@ -83,6 +117,8 @@ class Runtime:
         self._scheduler.require_open()
         if not isinstance(reuse, Prepared) or reuse._runtime is not self or reuse.executable is None:
             problem = f"must come from this runtime's prepare(), got {reprlib.repr(reuse)}"
+        elif reuse.executable.target != executable.target:
+            problem = f"is for the target {reuse.executable.target!r}, not {executable.target!r}; leave it out"
         elif reuse.executable.recipe != executable.recipe:
             problem = f"needs equal recipes, got {reuse.executable.recipe} and {executable.recipe}; leave it out"
         elif in_flight not in (None, reuse.in_flight):
@@ -114,19 +150,64 @@ class Runtime:
         return Prepared(self, Task(plan, describe(plan), arena, self._callback_lane, function), None)
 
     def sequence(self, steps: Iterable[Bound]) -> Bound:
-        """Bound kernels, or sequences of them, as one job that runs them in order and stops at a failure."""
+        """Bound kernels, or sequences of them, as one job that runs them in order and stops at a failure.
+
+        Steps for a device become one CUDA graph, which runs to its end and then reports the first failure.
+        """
         if not isinstance(steps, Iterable):
             raise InvalidRequest(f"steps must be a list of bound steps, got {type(steps).__name__}", field="steps")
-        parts = []
+        parts, lanes = [], set()
         for number, step in enumerate(steps):
             if not isinstance(step, Bound) or step._runtime is not self:
                 message = f"steps[{number}] must come from bind() or sequence() on this runtime, got {step!r:.80}"
                 raise InvalidRequest(message, field="steps")
-            if any(task.lane != POOL_LANE for task, _ in step._work.steps):
+            lanes |= {task.lane for task, _ in step._work.steps}
+            if not lanes <= {POOL_LANE, self._attached and self._attached.lane}:
                 message = f"steps[{number}] is a host callback, and a sequence runs no Python; order it with after="
                 raise InvalidRequest(message, field="steps")
+            if len(lanes) > 1:
+                message = f"steps[{number}] joins CPU and device work, and a sequence has one; order them with after="
+                raise InvalidRequest(message, field="steps")
             parts.append(step._work)
-        return Bound(self, joined(parts, POOL_LANE))
+        return (
+            self._device_half().sequence(self, parts) if lanes - {POOL_LANE} else Bound(self, joined(parts, POOL_LANE))
+        )
+
+    def upload(self, array: Any) -> DeviceBuffer:
+        """A dense copy of a host array on the device. It has arrived when this returns."""
+        return self._device_half().upload(array)
+
+    def empty(self, spec: TensorSpec) -> DeviceBuffer:
+        """An uninitialised buffer on the device."""
+        return self._device_half().empty(spec)
+
+    def view(self, array: Any) -> DeviceBuffer:
+        """Another library's GPU array as a device buffer, without a copy."""
+        return self._device_half().view(array)
+
+    def pinned(self, spec: TensorSpec) -> NDArray[Any]:
+        """An uninitialised NumPy array that the device copies to and from directly."""
+        return self._device_half().pinned(spec)
+
+    def bind_copy(self, source: Any, out: Any) -> DeviceBound:
+        """A copy between a dense host array and a dense device buffer, either way, as work to submit."""
+        return self._device_half().bind_copy(self, source, out)
+
+    def bind_kernel(
+        self,
+        kernel: Kernel,
+        *,
+        grid: int | Sequence[int],
+        block: int | Sequence[int] | None = None,
+        args: Sequence[Any] = (),
+        shared_bytes: int = 0,
+        reads: Collection[str] = (),
+    ) -> DeviceBound:
+        """A launch of your own `@lang.kernel`, as work to submit. `args` are as for `ptx.emulate`, but on the device.
+
+        The race check takes each buffer as written, unless `reads` has its parameter's name.
+        """
+        return self._device_half().bind_kernel(self, kernel, grid, block, args, shared_bytes, reads)
 
     def counters(self) -> Counters:
         """How many jobs have ended in each way, and how long the recent ones took."""
@@ -138,6 +219,8 @@ class Runtime:
         With `cancel`, jobs that have not started are cancelled.
         """
         self._scheduler.close(cancel=bool(cancel))
+        if self._attached:
+            self._attached.drain()
 
     def __enter__(self) -> Self:
         return self
@@ -150,7 +233,8 @@ class Runtime:
 
     def __repr__(self) -> str:
         scheduler = self._scheduler
-        return f"Runtime(threads={self.threads}, queue_depth={scheduler.queue_depth}, on_full={scheduler.on_full!r})"
+        queue = f"queue_depth={scheduler.queue_depth}, on_full={scheduler.on_full!r}"
+        return f"Runtime(threads={self.threads}, {queue}{f', device={self.device!r}' if self._attached else ''})"
 
 
 def _count(field: str, value: Any, most: int) -> int:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.contract.errors import ExecutionFailed
+from lanewise.contract.errors import ExecutionFailed, UnsupportedTarget
 from lanewise.contract.float_mode import in_default_float_mode
 from lanewise.ptx.emulator.launch import LoadedModule
 from lanewise.ptx.emulator.memory import POISON, Memory
+from lanewise.ptx.emulator.shared import MAX_SHARED_BYTES
 from lanewise.ptx.emulator.tensor_encoding import encode_tensor_map
 from lanewise.ptx.errors import EmulationError
 from lanewise.ptx.launch import EMULATED_ARCH
@@ -36,19 +37,26 @@ class Emulator(Device):
         self._next_address = _FIRST_ADDRESS
         self._streams = itertools.count(3)
         self._faults: dict[int, ExecutionFailed] = {}
+        self._freed: list[int] = []
         self._lock = threading.RLock()
 
     def allocate(self, size: int) -> int:
         with self._lock:
+            self._unmap_freed()
             address, self._next_address = self._next_address, self._next_address + (size // _GAP + 2) * _GAP
             return self._memory.map(np.full(size, POISON, np.uint8), name="a device buffer", at=address)
 
     def free(self, address: int) -> None:
-        with self._lock:
-            self._memory.unmap(address)
+        # A finalizer can call this in the middle of a launch.
+        self._freed.append(address)
+
+    def _unmap_freed(self) -> None:
+        while self._freed:
+            self._memory.unmap(self._freed.pop())
 
     def allocation_at(self, address: int) -> tuple[int, int] | None:
         with self._lock:
+            self._unmap_freed()
             buffer = self._memory.find(address)
         return (buffer.address, buffer.end) if buffer and _FIRST_ADDRESS <= address < buffer.end else None
 
@@ -59,17 +67,21 @@ class Emulator(Device):
                 module.program(entry)
         return [(module, entry) for entry in entries]
 
+    def allow_shared(self, function: Any, size: int) -> None:
+        module, entry = function
+        if size > (room := MAX_SHARED_BYTES - module.program(entry).shared.static_bytes):
+            message = f"{entry} asks for {size} bytes of dynamic shared memory, and the emulator has {room}"
+            raise UnsupportedTarget(message, field="shared_bytes")
+
     def encode_tensor_map(self, description: TensorMap, address: int) -> bytes:
         return encode_tensor_map(description, address)
 
     def create_stream(self) -> int:
         return next(self._streams)
 
-    def destroy_stream(self, stream: int) -> None:
-        self._faults.pop(stream, None)
-
     def enqueue(self, stream: int, commands: Sequence[Command]) -> None:
         with self._lock:
+            self._unmap_freed()
             try:
                 for command in commands:
                     in_default_float_mode(self._carry_out, command)
@@ -86,6 +98,13 @@ class Emulator(Device):
         if event:
             raise event[0]
 
+    def has_happened(self, event: list[ExecutionFailed]) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        with self._lock:
+            pass
+
     def graph(self, commands: Sequence[Command]) -> tuple[Command, ...]:
         return tuple(commands)
 
@@ -98,7 +117,7 @@ class Emulator(Device):
             case CopyOut(host, address):
                 host[:] = self._bytes(address, host.size)
             case Launch((module, entry), grid, block, shared_bytes, parameters):
-                module.launch(entry, grid=grid, block=block, args=parameters, shared_bytes=shared_bytes)
+                module.launch(entry, grid=grid, block=block, args=list(parameters), shared_bytes=shared_bytes)
             case Replay(commands):
                 for each in commands:
                     self._carry_out(each)

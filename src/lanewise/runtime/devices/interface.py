@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lanewise.contract.errors import Error
+from lanewise.runtime.devices.pools import Pool
 
 if TYPE_CHECKING:
     from lanewise.ptx.tensor_map import TensorMap
@@ -39,7 +43,8 @@ class Launch(NamedTuple):
     grid: Triple
     block: Triple
     shared_bytes: int
-    parameters: bytes
+    parameters: Sequence[bytes]
+    """The value of each."""
 
 
 class Replay(NamedTuple):
@@ -65,10 +70,18 @@ class Device(ABC):
     """What kernels are compiled for."""
     ordinal: int | None = None
     """CUDA's number for the GPU. Without one, no other library can use this device's memory."""
+    spare_bytes = 0
+    """How much dropped memory to keep for reuse."""
 
     def __init__(self) -> None:
         self.loaded: dict[Any, Any] = {}
         """The functions in use, by what they were made from."""
+        self.memory = Pool(self.allocate, self.free, self.synchronize, self.spare_bytes)
+        self.pinned_memory = Pool(self.allocate_pinned, self.free_pinned, self.synchronize, self.spare_bytes)
+        self.unfinished: dict[Any, None] = {}
+        """Work that is on a stream, oldest first. It keeps its memory alive."""
+        self._idle_streams: list[int] = []
+        self._host_blocks: dict[int, Bytes] = {}
 
     @abstractmethod
     def allocate(self, size: int) -> int:
@@ -82,13 +95,22 @@ class Device(ABC):
     def allocation_at(self, address: int) -> tuple[int, int] | None:
         """The first and one past the last address of this device's allocation there, whoever made it."""
 
-    def pinned(self, size: int) -> Bytes:
-        """Host memory that copies reach without making the caller wait."""
-        return np.empty(size, np.uint8)
+    def allocate_pinned(self, size: int) -> int:
+        """The address of host memory that copies reach without making the caller wait."""
+        block = np.empty(size, np.uint8)
+        self._host_blocks[block.ctypes.data] = block
+        return block.ctypes.data
+
+    def free_pinned(self, address: int) -> None:
+        del self._host_blocks[address]
 
     @abstractmethod
     def load(self, ptx: str, entries: Sequence[str]) -> list[Any]:
         """The functions of these names in a module."""
+
+    @abstractmethod
+    def allow_shared(self, function: Any, size: int) -> None:
+        """Let launches of a function have this much dynamic shared memory, or raise `UnsupportedTarget`."""
 
     @abstractmethod
     def encode_tensor_map(self, description: TensorMap, address: int) -> bytes:
@@ -96,9 +118,6 @@ class Device(ABC):
 
     @abstractmethod
     def create_stream(self) -> int: ...
-
-    @abstractmethod
-    def destroy_stream(self, stream: int) -> None: ...
 
     @abstractmethod
     def enqueue(self, stream: int, commands: Sequence[Command]) -> None:
@@ -113,10 +132,46 @@ class Device(ABC):
         """Block until the event has happened. Raises `ExecutionFailed` if a command before it failed."""
 
     @abstractmethod
+    def has_happened(self, event: Any) -> bool:
+        """Whether `wait` would return or raise at once."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Block until every stream is idle, those of other libraries too."""
+
+    @abstractmethod
     def graph(self, commands: Sequence[Command]) -> Any:
         """What a `Replay` needs to run these commands in order."""
 
-    def run(self, stream: int, commands: Sequence[Command]) -> None:
+    @contextmanager
+    def borrowed_stream(self) -> Iterator[int]:
+        """A stream that no other thread is using."""
+        try:
+            stream = self._idle_streams.pop()
+        except IndexError:
+            stream = self.create_stream()
+        try:
+            yield stream
+        finally:
+            self._idle_streams.append(stream)
+
+    def run(self, commands: Sequence[Command]) -> None:
         """Enqueue, and wait."""
-        self.enqueue(stream, commands)
-        self.wait(self.record(stream))
+        with self.borrowed_stream() as stream:
+            event = self.start(stream, commands)
+            try:
+                self.wait(event)
+            except KeyboardInterrupt:
+                # The caller is about to drop the memory.
+                self.wait(event)
+                raise
+
+    def start(self, stream: int, commands: Sequence[Command]) -> Any:
+        """Enqueue, and return an event. After an error nothing is left running, so the memory may go."""
+        try:
+            self.enqueue(stream, commands)
+            return self.record(stream)
+        except BaseException:
+            with suppress(Error):
+                self.wait(self.record(stream))
+            raise

@@ -3,98 +3,79 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lanewise.authoring.device import packet
-from lanewise.authoring.device.code import PROBE, DevicePlan, Source, code_for
+from lanewise.authoring.device.code import PROBE, DevicePlan, PlannedStep, Source, code_for
 from lanewise.authoring.device.route import is_catalogued
-from lanewise.contract.errors import ExecutionFailed, InvalidBinding, UnsupportedTarget
-from lanewise.runtime.devices.allocations import Allocation
-from lanewise.runtime.devices.interface import ALIGNMENT, Command, CopyIn, CopyOut, Device, Launch, Zero
+from lanewise.contract.errors import Error, ExecutionFailed, InvalidBinding, UnsupportedTarget
+from lanewise.runtime.devices.actions import Action
+from lanewise.runtime.devices.allocations import Allocation, Workspace
+from lanewise.runtime.devices.interface import ALIGNMENT, Bytes, Command, CopyIn, CopyOut, Device, Launch, Zero
 
-_STATUS_BYTES = 4
 _ONE = (1, 1, 1)
 
 
-class Workspace:
-    """What one job needs to itself: its status word, the host's copy of that, and then its scratch."""
+class LoadedRoute(Action):
+    """Making one compiles, loads and probes the kernels and uploads the tables, and waits for that."""
 
-    def __init__(self, device: Device, scratch_bytes: int) -> None:
-        self.scratch_bytes = scratch_bytes
-        self.memory = Allocation(device, ALIGNMENT + scratch_bytes)
-        self.scratch = self.memory.address + ALIGNMENT
-
-
-class _ReadyStep(NamedTuple):
-    function: Any
-    packet: bytes
-
-
-class LoadedRoute:
-    """Making one compiles, loads and probes the kernels and uploads the tables, on `stream`, and waits for that."""
-
-    def __init__(self, device: Device, work: DevicePlan, stream: int) -> None:
-        self.device, self.work, self.operation = device, work, work.plan.operation
-        if not is_catalogued(work.route, self.operation):
-            message = f"the route {work.route!r} is not in the catalogue, which only an Operation's `cuda=` adds to"
-            raise UnsupportedTarget(message, operation=self.operation, field="target")
-        functions = [self._probed(step.source, stream) for step in work.steps]
+    def __init__(self, device: Device, work: DevicePlan) -> None:
+        self.device, self.work, self.name = device, work, work.plan.operation
         self._tables = [Allocation(device, table.size) for table in work.tables]
-        addresses = [table.address for table in self._tables]
-        if uploads := [CopyIn(*pair) for pair in zip(addresses, work.tables, strict=True) if pair[1].size]:
-            device.run(stream, uploads)
-        self._steps = [
-            _ReadyStep(
-                function, packet.with_addresses(self._checked(step.packet, step.source), work.table_offsets, addresses)
-            )
-            for function, step in zip(functions, work.steps, strict=True)
-        ]
+        try:
+            if not is_catalogued(work.route, self.name):
+                message = f"the route {work.route!r} is not in the catalogue, which only an Operation's cuda= adds to"
+                raise UnsupportedTarget(message, field="target")
+            self._packets = [self._checked_packet(step) for step in work.steps]
+            self._functions = [self._function(step) for step in work.steps]
+        except Error as error:
+            error.operation = error.operation or self.name
+            raise
+        pairs = zip(self._tables, work.tables, strict=True)
+        if uploads := [CopyIn(place.address, table) for place, table in pairs if table.size]:
+            device.run(uploads)
         own = [packet.Header.offsets["status"], packet.Header.offsets["scratch"]]
         self._offsets = own + packet.Layout.of(work.plan, b"").port_offsets(work.plan)
-        self.reports = any(code_for(step.source, device.arch).failures for step in work.steps)
-        """Whether a kernel can set the status word."""
+        self.status_bytes = 4 * any(code_for(step.source, device.arch).failures for step in work.steps)
+        self.scratch_bytes = work.scratch_bytes
 
-    def _probed(self, source: Source, stream: int) -> Any:
-        device = self.device
-        if source not in device.loaded:
-            function, probe = device.load(code_for(source, device.arch).ptx, [source.entry, PROBE])
-            answer = np.zeros(len(source.answer), "<u4")
-            place = Allocation(device, answer.nbytes)
-            ask = Launch(probe, _ONE, _ONE, 0, place.address.to_bytes(8, "little"))
-            device.run(stream, [Zero(place.address, place.size), ask, CopyOut(answer.view(np.uint8), place.address)])
-            if (given := tuple(answer.tolist())) != source.answer:
-                message = f"the probe of route {source.route!r} answered {given}, not {source.answer}, on {device.name}"
-                raise UnsupportedTarget(message, operation=self.operation, field="target")
-            device.loaded[source] = function
-        return device.loaded[source]
+    def _checked_packet(self, step: PlannedStep) -> bytes:
+        if flaw := packet.flaw_of(step.packet, step.source.layout.size):
+            raise InvalidBinding(f"the packet of {step.source.entry} {flaw}", field="packet")
+        return packet.with_addresses(step.packet, self.work.table_offsets, [table.address for table in self._tables])
 
-    def _checked(self, given: bytes, source: Source) -> bytes:
-        if flaw := packet.flaw_of(given, source.layout.size):
-            raise InvalidBinding(f"the packet of {source.entry} {flaw}", operation=self.operation, field="packet")
-        return given
+    def _function(self, step: PlannedStep) -> Any:
+        device, source = self.device, step.source
+        function = device.loaded.get(source) or device.loaded.setdefault(source, self._load_and_probe(source))
+        device.allow_shared(function, step.shared_bytes)
+        return function
 
-    def commands(self, addresses: Sequence[int], workspace: Workspace | None, status: Any = None) -> list[Command]:
-        """One job, for ports at addresses that binding has checked. If it `reports`, its word lands in `status`."""
-        own = [workspace.memory.address, workspace.scratch] if workspace else [0, 0]
-        commands: list[Command] = [
-            Launch(
-                function,
-                step.grid,
-                step.source.block,
-                step.shared_bytes,
-                packet.with_addresses(blank, self._offsets, [*own, *addresses]),
-            )
-            for (function, blank), step in zip(self._steps, self.work.steps, strict=True)
-        ]
-        if commands and (self.reports or self.work.zeroed_bytes):
-            commands.insert(0, Zero(own[0], ALIGNMENT + self.work.zeroed_bytes))
-        if self.reports:
-            commands.append(CopyOut(status[:_STATUS_BYTES], own[0]))
+    def _load_and_probe(self, source: Source) -> Any:
+        device, answer = self.device, np.zeros(len(source.answer), "<u4")
+        function, probe = device.load(code_for(source, device.arch).ptx, [source.entry, PROBE])
+        place = Allocation(device, answer.nbytes)
+        ask = Launch(probe, _ONE, _ONE, 0, [place.address.to_bytes(8, "little")])
+        device.run([Zero(place.address, place.size), ask, CopyOut(answer.view(np.uint8), place.address)])
+        if (given := tuple(answer.tolist())) != source.answer:
+            message = f"the probe of route {source.route!r} answered {given}, not {source.answer}, on {device.name}"
+            raise UnsupportedTarget(message, field="target")
+        return function
+
+    def commands(self, addresses: Sequence[int], workspace: Workspace, status: Bytes | None = None) -> list[Command]:
+        if not self._functions:
+            return []
+        word, commands = workspace.memory.address, list[Command]()
+        if self.status_bytes or self.work.zeroed_bytes:
+            commands.append(Zero(word, ALIGNMENT + self.work.zeroed_bytes))
+        for step, function, blank in zip(self.work.steps, self._functions, self._packets, strict=True):
+            filled = packet.with_addresses(blank, self._offsets, [word, workspace.scratch, *addresses])
+            commands.append(Launch(function, step.grid, step.source.block, step.shared_bytes, [filled]))
+        if self.status_bytes and status is not None:
+            commands.append(CopyOut(status, word))
         return commands
 
-    def failure(self, status: Any) -> ExecutionFailed | None:
-        """The error for a finished job's status bytes."""
-        word = int.from_bytes(status[:_STATUS_BYTES], "little") if self.reports else 0
-        return ExecutionFailed(self.work.explain(word, self.device.arch), operation=self.operation) if word else None
+    def failure(self, status: Bytes) -> Error | None:
+        word = int.from_bytes(status.tobytes(), "little") if self.status_bytes else 0
+        return ExecutionFailed(self.work.explain(word, self.device.arch), operation=self.name) if word else None

@@ -1,0 +1,99 @@
+"""Device work as jobs of a runtime, in one order with the CPU's, or straight onto a caller's stream."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lanewise.contract.binding import address_of, check_binding
+from lanewise.contract.errors import Error, ExecutionFailed
+from lanewise.runtime.devices.actions import Action, Enqueued, Workspaces
+from lanewise.runtime.devices.borrowing import as_buffer, stream_handle
+from lanewise.runtime.devices.buffers import Outline
+from lanewise.runtime.memory import WORD
+from lanewise.runtime.prepared import Bound, Prepared
+from lanewise.runtime.work import Step, Work
+
+if TYPE_CHECKING:
+    from lanewise.runtime.runtime import Runtime
+
+
+class Payload(NamedTuple):
+    """What a device's `Task` carries."""
+
+    action: Action
+    workspaces: Workspaces
+
+
+class DeviceWork(Work):
+    """Its steps' arrays are outlines, or the host's side of a copy."""
+
+    payload: Payload
+
+    @classmethod
+    def of(cls, work: Work, payload: Payload) -> DeviceWork:
+        made = cls(*work)
+        made.payload = payload
+        return made
+
+    def start(self, stream: int) -> Enqueued:
+        arrays: list[Any] = [array for step in self.steps for array in step.arrays]
+        owners = [array.owner for array in arrays if isinstance(array, Outline)]
+        return self.payload.workspaces.start(self.payload.action, stream, list(map(address_of, arrays)), owners)
+
+
+def run_job(work: Work) -> Error | None:
+    """On a thread of the device's lane. The job ends when its event has happened, or never can."""
+    assert isinstance(work, DeviceWork)
+    try:
+        with work.payload.action.device.borrowed_stream() as stream:
+            work.start(stream).wait()
+    except Error as error:
+        error.operation = error.operation or work.name
+        return error.with_traceback(None)
+    except BaseException as cause:
+        failure = ExecutionFailed(f"raised {type(cause).__name__}: {cause}", operation=work.name)
+        failure.__cause__ = cause
+        return failure
+    return None
+
+
+class DeviceBound(Bound):
+    __slots__ = ()
+    _work: DeviceWork
+
+    def __init__(self, runtime: Runtime, work: DeviceWork) -> None:
+        super().__init__(runtime, work)
+
+    def enqueue(self, *, stream: Any) -> Enqueued:
+        """Put the work on the caller's CUDA stream before returning. That stream orders it, and the queue does not."""
+        self._runtime._scheduler.require_open()
+        enqueued = self._work.start(stream_handle(stream))
+        for _, port, array in self._work.buffers():
+            if port.writable and isinstance(array, Outline):
+                array.owner.ready = enqueued._event
+        return enqueued
+
+
+class DevicePrepared(Prepared):
+    """From `Runtime.prepare` for the target "cuda"."""
+
+    __slots__ = ()
+
+    def bind(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> DeviceBound:
+        """Check the buffers once, and keep them for any number of jobs."""
+        return DeviceBound(self._runtime, self._checked(inputs, outputs))
+
+    def enqueue(self, inputs: Sequence[Any], outputs: Sequence[Any], *, stream: Any) -> Enqueued:
+        """Check the buffers, and put the work on the caller's CUDA stream before returning."""
+        return self.bind(inputs, outputs).enqueue(stream=stream)
+
+    def _checked(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> DeviceWork:
+        device = self._task.payload.action.device
+        return self._work_on(
+            check_binding(self._task.plan, inputs, outputs, lambda *given: Outline(as_buffer(device, *given)))
+        )
+
+    def _work_on(self, arrays: Sequence[Any]) -> DeviceWork:
+        record = self._prefix + b"".join(WORD.pack(address_of(array)) for array in arrays)
+        return DeviceWork.of(Work(record, (Step(self._task, arrays),)), self._task.payload)
