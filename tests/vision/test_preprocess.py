@@ -9,7 +9,7 @@ import lanewise as lw
 from lanewise.authoring.program import loaded_kernel_count
 from lanewise.ops import preproc
 from tests.ops.preproc import reference
-from tests.ops.preproc.cases import noise, planes_of
+from tests.ops.preproc.scenes import noise, planes_of
 
 LETTERBOX = {"source": "bgr", "width": 64, "height": 48, "fit": "letterbox", "pad": 114, "scale": 1 / 255}
 

@@ -10,21 +10,8 @@ import lanewise as lw
 from lanewise.ops import preproc
 from tests import harness
 from tests.ops.preproc import reference
-from tests.ops.preproc.cases import FILTERS, IMAGENET, check, frame_of, noise, planes_of
-
-FITS = [
-    {"fit": "stretch", "width": 48, "height": 40},
-    {"fit": "letterbox", "width": 48, "height": 40},
-    {"fit": "letterbox", "width": 96, "height": 64, "multiple": 32},
-    {"fit": "crop", "width": 48, "height": 40},
-    {"fit": "crop", "width": 32, "height": 32, "short_side": 37},
-    {"fit": "crop", "width": 48, "height": 40, "short_side": 21, "max_side": 45},
-    {"short_side": 30, "max_side": 50},
-    {"short_side": 30, "max_side": 70, "multiple": 16},
-    {"fit": "pad", "width": 131, "height": 130},
-    {"fit": "pad", "multiple": 32},
-    {"fit": "pad"},
-]
+from tests.ops.preproc.cases import check
+from tests.ops.preproc.scenes import FILTERS, FITS, FORMATS, IMAGENET, REGIONS, frame_of, noise, planes_of
 
 
 @pytest.mark.parametrize("fit", FITS, ids=lambda fit: "-".join(map(str, fit.values())))
@@ -45,10 +32,6 @@ def test_letterbox_and_crop_match_known_placements():
     assert placed(1920, 1080, short_side=800, max_side=1333) == (0, 0, 1333, 750)
     contained = ImageOps.contain(Image.new("L", (333, 500)), (416, 416))
     assert placed(333, 500, width=416, height=416, fit="letterbox")[2:] == contained.size
-
-
-FORMATS = [{"dtype": dtype, **IMAGENET} for dtype in ("float32", "float16", "bfloat16")]
-FORMATS += [{"dtype": "uint8"}, {"dtype": "int8", "scale": 1 / 255, "quant": (1 / 255, -128)}]
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
@@ -82,21 +65,6 @@ def test_a_batch_axis_gives_each_frames_result(source):
     for result, parts in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result, np.concatenate(parts))
     assert harness.run(preproc, [frames[:0]], params, builds=harness.WIDEST)[0].shape == (0, 3, 40, 40)
-
-
-# Inside, the whole frame, over each edge, around it, beyond it, empty, reversed, one pixel, tall.
-REGIONS = np.int32(
-    [
-        *([11, 3, 70, 31], [0, 0, 90, 40], [-9, 5, 30, 20], [61, 5, 121, 20], [5, -7, 41, 9], [6, 31, 45, 60]),
-        *([-40, -30, 150, 70], [200, 0, 230, 20], [-50, -50, -20, -10], [10, 10, 10, 30], [30, 30, 20, 20]),
-        *(
-            [89, 39, 90, 40],
-            [43, -60, 50, 100],
-            [-(2**31), 0, 5 - 2**31, 5],
-            [2**31 - 6, 2**31 - 6, 2**31 - 1, 2**31 - 1],
-        ),
-    ]
-)
 
 
 @pytest.mark.parametrize(

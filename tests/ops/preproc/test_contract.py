@@ -8,7 +8,7 @@ from lanewise.authoring.program import loaded_kernel_count
 from lanewise.ops import preproc
 from tests import harness
 from tests.ops.preproc import reference
-from tests.ops.preproc.cases import FILTERS, SOURCES, frame_of, noise, planes_of
+from tests.ops.preproc.scenes import FILTERS, SOURCES, frame_of, noise, planes_of
 
 SIZE = {"width": 32, "height": 24}
 

@@ -7,16 +7,8 @@ import pytest
 import lanewise as lw
 from tests import harness
 from tests.ops.preproc import reference
-from tests.ops.preproc.cases import FILTERS, IMAGENET, SOURCES, check, frame_of, noise, planes_of
-
-# Enlarging, each way of fetching taps, whole ratios, both orders of Pillow's passes, and rows shorter than a block.
-SIZES = [(1, 1, 40, 3), (23, 9, 70, 31), (150, 40, 67, 33), (201, 21, 67, 7), (350, 30, 65, 9), (900, 5, 41, 11)]
-SIZES += [(20, 200, 37, 9), (77, 50, 1, 1), (31, 17, 5, 40)]
-
-
-def random_sizes(seed, count):
-    sides = np.exp(np.random.default_rng(seed).uniform(0, np.log(700), (count, 4))).astype(int)
-    return [(1, 1, 1, 1), (1, 1, 9, 5), (9, 5, 1, 1), (64, 48, 32, 24), (64, 48, 64, 48), *sides.tolist()]
+from tests.ops.preproc.cases import check
+from tests.ops.preproc.scenes import FILTERS, IMAGENET, SIZES, SOURCES, VIEWS, frame_of, noise, planes_of, random_sizes
 
 
 @pytest.mark.parametrize("source", ["rgb", "gray"])
@@ -99,18 +91,6 @@ def test_planes_have_their_own_pitch_and_may_have_odd_sides(source):
         if source != "i420":
             check([planes[0], planes[1].copy().reshape(len(planes[1]), -1)], source=source, width=40, height=12)
     check(frame_of(source, 90, 10)[:, :70], source=source, width=40, height=12)
-
-
-VIEWS = {
-    "cropped": lambda image: image[3:-2, 5:-7, :3],
-    "upside down": lambda image: image[..., :3].copy()[::-1],
-    "mirrored": lambda image: image[..., :3].copy()[:, ::-1],
-    "channels reversed": lambda image: image[..., :3].copy()[..., ::-1],
-    "every other column": lambda image: image[:, ::2, 1:],
-    "rotated": lambda image: np.rot90(image[..., :3]),
-    "planar": lambda image: image[..., :3].transpose(2, 0, 1).copy().transpose(1, 2, 0),
-    "one row repeated": lambda image: np.broadcast_to(image[:1, :, :3], (9, image.shape[1], 3)),
-}
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -13,6 +13,7 @@ OPERATION = Operation(
     admit=plan.admit,
     output_specs=plan.output_specs,
     cpu=kernel.program,
+    cuda=f"{__name__}.cuda",
     variants={"with_geometry": variants.with_geometry},
 )
 

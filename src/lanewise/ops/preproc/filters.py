@@ -181,6 +181,11 @@ FILTERS = {
 }
 
 
+def grows(columns: Axis, rows: Axis) -> Value:
+    """Whether the picture grows along either axis."""
+    return (columns.scaled > columns.source) | (rows.scaled > rows.source)
+
+
 def goes_down_first(columns: Axis, rows: Axis) -> Value:
     """Whether Pillow makes its vertical pass before its horizontal one."""
     return rows.source - rows.scaled > lang.maximum(2 * (columns.source - columns.scaled), 0)

@@ -34,7 +34,7 @@ def _levels(lower: Value, upper: Value, shift: int, *, clip: bool) -> Value:
 class ManyTaps:
     def __init__(self, filter: filters.Filter, picture: Picture, workspace: Workspace, open_rows: OpenRows) -> None:
         self._filter, self._picture, self._workspace, self._blocks = filter, picture, workspace, picture.visible.blocks
-        self._grows = (picture.columns.scaled > picture.columns.source) | (picture.rows.scaled > picture.rows.source)
+        self._grows = filters.grows(picture.columns, picture.rows)
         self._words = i16.x(block_lanes())
         self._weights = workspace.part("weights", self._words)
         self._limb_count = 1 + (filter.x_bits > _FINE_BITS)
