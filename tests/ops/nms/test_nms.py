@@ -6,13 +6,7 @@ import lanewise as lw
 from lanewise.ops import nms
 from tests.harness import WIDEST, check_face, compiles_for, request_for, run
 from tests.ops.nms import reference
-
-
-def scene(count, *, field=600, seed=0):
-    rng = np.random.default_rng(seed)
-    corner = rng.random((count, 2)) * field - field / 3
-    boxes = np.hstack([corner, corner + 20 + rng.random((count, 2)) * 100]).astype(np.float32)
-    return boxes, rng.standard_normal(count).astype(np.float32), rng.integers(-1, 3, count, np.int32)
+from tests.ops.nms.scenes import rotated_scene, scene
 
 
 def kept(inputs, builds=WIDEST, **params):
@@ -81,12 +75,6 @@ def test_strided_inputs_are_read_in_place():
     boxes, scores, _ = scene(50)
     table = np.asfortranarray(np.column_stack([boxes, scores]))[::-1]
     assert kept([table[:, :4], table[:, 4]])[0] == reference.nms(boxes[::-1], scores[::-1], 0.45).tolist()
-
-
-def rotated_scene(count, field):
-    rng = np.random.default_rng(1)
-    columns = rng.random((count, 2)) * field, 10 + rng.random((count, 2)) * 60, rng.uniform(-7, 7, (count, 1))
-    return np.hstack(columns).astype(np.float32), rng.random(count, np.float32)
 
 
 def test_rotated_boxes_equal_polygon_clipping_on_every_build():

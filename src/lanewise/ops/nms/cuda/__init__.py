@@ -1,0 +1,117 @@
+"""NMS's GPU kernels: list the finite rows, sort them, suppress."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanewise import lang, ptx
+from lanewise.authoring import Plan
+from lanewise.authoring.device import (
+    DeviceCall,
+    DeviceProgram,
+    KeyList,
+    KeyListLayout,
+    Route,
+    ScratchMap,
+    Step,
+    is_aligned,
+    plan_key_lists,
+    zero_together,
+)
+from lanewise.lang import Value, f32, i32, i64
+from lanewise.ops.nms.cuda.suppression import (
+    SETTLING_THREADS,
+    STRIKING_THREADS,
+    Candidate,
+    SpanLayout,
+    Spans,
+    Suppression,
+)
+from lanewise.ops.nms.rotated import hull, rotated_box
+
+_LISTING_THREADS = 256
+_Constants = lang.Record(keys=KeyListLayout, span=SpanLayout, iou=f32)
+
+
+class _Form(NamedTuple):
+    has_classes: bool
+    rotated: bool
+
+
+def program(plan: Plan[None]) -> DeviceProgram:
+    request, params, scratch = plan.request, plan.request.params, ScratchMap()
+    total, form = request.inputs[0].shape[0], _Form(len(request.inputs) == 3, params.rotated)
+    spans = Spans(scratch, 1, total, request.outputs[0].shape[0])
+    keys = plan_key_lists(scratch, 1, total)
+    steps = [Step(list_rows, (params.rotated,), -(-total // _LISTING_THREADS), _LISTING_THREADS), *keys.sorting]
+    for span, grid in spans.plan(scratch, rotated=params.rotated):
+        constants = _Constants.pack(keys=keys.constants, span=span, iou=params.iou)
+        steps.append(Step(settle, (form,), 1, SETTLING_THREADS, constants=constants))
+        steps.append(Step(strike, (form,), grid, STRIKING_THREADS, constants=constants))
+    return DeviceProgram(steps, keys.constants, scratch_bytes=scratch.size, zeroed_bytes=scratch.zeroed)
+
+
+def _numbers_of(call: DeviceCall, row: Value, rotated: bool) -> Value:
+    boxes, numbers = call.input(0, f32), lang.var(f32.x(4 + rotated))
+    first, step = boxes.at(row).as_constant(), boxes.strides[1]
+    with lang.when(rotated or (step != f32.size) | ~is_aligned(boxes.data) | (boxes.strides[0] & 15 != 0)):
+        numbers.value = numbers.type([first.offset(step * column)[0] for column in range(4 + rotated)])
+    if not rotated:
+        with lang.otherwise():
+            numbers.value = first.load(4, align=16)
+    loaded: Value = numbers.value
+    return loaded
+
+
+def list_rows(call: DeviceCall, rotated: bool) -> None:
+    keys = KeyList(call, call.constants(KeyListLayout), 0)
+    own = ptx.sreg("%ctaid.x").to(i64) * _LISTING_THREADS + ptx.block.thread().to(i64)
+    row = lang.minimum(own, keys.capacity - 1)
+    score = call.input(1, f32).at(row).as_constant()[0]
+    is_finite = lang.is_finite(score) & lang.all_true(lang.is_finite(_numbers_of(call, row, rotated)))
+    keys.append(lang.score_key(score, row), is_finite & (own == row))
+
+
+def _suppression(call: DeviceCall, form: _Form) -> tuple[Suppression, KeyList]:
+    constants = call.constants(_Constants)
+    keys = KeyList(call, constants.keys, 0)
+
+    def candidate_at(rank: Value) -> Candidate:
+        key = keys.sorted[rank]
+        row = lang.key_position(key)
+        numbers = _numbers_of(call, row, form.rotated)
+        group = call.input(2, i32).at(row)[0] if form.has_classes else i32(0)
+        shape = rotated_box(*numbers) if form.rotated else None
+        return Candidate(key, group, numbers if shape is None else f32.x(4)(list(hull(shape))), shape)
+
+    suppression = Suppression(
+        call,
+        constants.span,
+        i64(0),
+        count=keys.count,
+        candidate_at=candidate_at,
+        threshold=constants.iou,
+        rotated=form.rotated,
+    )
+    return suppression, keys
+
+
+def settle(call: DeviceCall, form: _Form) -> None:
+    """After the last span it writes the outputs."""
+    suppression, keys = _suppression(call, form)
+    survivors, thread, index = suppression.settle(), ptx.block.thread().to(i64), call.output(0, i64)
+    with lang.when(suppression.is_last):
+        count = lang.minimum(survivors, index.shape[0])
+        with lang.loop(thread, count, SETTLING_THREADS) as k:
+            index.data[k] = lang.key_position(suppression.kept(k).key)
+        zero_together(index.data + count, (index.shape[0] - count) * i64.size, thread, SETTLING_THREADS)
+        with lang.when(thread == 0):
+            summary = call.output(1, i64).data
+            summary[0], summary[1], summary[2] = count, (survivors > count).to(i64), keys.capacity - keys.count
+
+
+def strike(call: DeviceCall, form: _Form) -> None:
+    _suppression(call, form)[0].strike()
+
+
+ROUTE = Route("lanewise.nms", program)

@@ -1,0 +1,228 @@
+"""Greedy suppression on a GPU, which BoxDecode shares.
+
+One block settles a span of the ordered candidates, a tile at a time and within that a warp at a time, so a box meets
+only kept boxes and its own warp. Between spans the whole GPU strikes out the later boxes that lose to the newly kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from lanewise import lang, ptx
+from lanewise.authoring.device import DeviceCall, ScratchMap, list_and_block
+from lanewise.lang import Pointer, Value, f32, i32, i64, u8, u32, u64
+from lanewise.ops.nms.equations import Box, area, intersection, least_overlap, shares_more_than, suppresses
+from lanewise.ops.nms.rotated import Rotated, rotated_area, rotated_overlap
+
+SETTLING_THREADS = 512
+STRIKING_THREADS = 256
+
+_WARP = 32
+_LEAST_SPAN = 2 * SETTLING_THREADS
+_MOST_SPANS = 256
+# With few boxes to keep, one block meets this many candidates sooner than the launches of further spans would.
+_MOST_IN_ONE_SPAN = 1 << 16
+_LOADS_IN_FLIGHT = 4
+
+_Progress = lang.Record(kept=u32, kept_earlier=u32)
+SpanLayout = lang.Record(
+    progress=i64, struck=i64, kept=i64, boxes=i64, limit=i64, start=i64, stop=i64, striking_blocks=i64
+)
+
+
+class Candidate(NamedTuple):
+    """A finite box. Only boxes of one group suppress each other."""
+
+    key: Value
+    group: Value
+    corners: Value
+    """Four lanes: the box, or the hull of `shape`."""
+    shape: Rotated | None
+
+    @property
+    def area(self) -> Value:
+        return area(Box(*self.corners)) if self.shape is None else rotated_area(self.shape)
+
+
+def _entry_bytes(rotated: bool) -> int:
+    return 64 if rotated else 32
+
+
+class _Entries:
+    """Candidates in memory, as 16-byte vectors: the corners; the key, group and `least_overlap`; then the shape."""
+
+    def __init__(self, memory: Pointer, rotated: bool) -> None:
+        self._numbers, self.rotated = memory.cast(f32), rotated
+
+    def _vector(self, index: Value, number: int) -> Pointer:
+        return self._numbers.offset(index.to(i64) * _entry_bytes(self.rotated) + 16 * number)
+
+    def put(self, index: Value, candidate: Candidate, threshold: Value) -> None:
+        rest = f32.x(2)([candidate.group.view(f32), least_overlap(candidate.area, threshold)])
+        vectors = [candidate.corners, lang.concat(candidate.key.view(f32.x(2)), rest)]
+        if candidate.shape is not None:
+            vectors += lang.split(f32.x(8)([*candidate.shape, 0.0, 0.0]), 2)
+        for number, vector in enumerate(vectors):
+            self._vector(index, number).store(vector, align=16)
+
+    def get(self, index: Value) -> tuple[Candidate, Value]:
+        """With its `least_overlap`."""
+        corners, rest, *more = (self._vector(index, k).load(4, align=16) for k in range(4 if self.rotated else 2))
+        shape = Rotated(*more[0], more[1][0], more[1][1]) if self.rotated else None
+        return Candidate(lang.split(rest, 2)[0].view(u64), rest[2].view(i32), corners, shape), rest[3]
+
+
+class Spans:
+    """The scratch for suppressing among up to `boxes` candidates in each of `lists` lists, and keeping `limit`."""
+
+    def __init__(self, scratch: ScratchMap, lists: int, boxes: int, limit: int) -> None:
+        """Takes the zeroed parts."""
+        is_one = limit <= _LEAST_SPAN and boxes <= _MOST_IN_ONE_SPAN
+        self._length = max(_LEAST_SPAN, boxes if is_one else -(-boxes // _MOST_SPANS))
+        self._lists, self._boxes, self._limit = lists, boxes, limit
+        self._progress = scratch.take(lists * _Progress.size, zeroed=True)
+        self._struck = scratch.take(lists * boxes * (boxes > self._length), zeroed=True)
+
+    def plan(self, scratch: ScratchMap, *, rotated: bool) -> list[tuple[bytes, int]]:
+        """Takes the rest. For each span: its packed `SpanLayout`, and the grid of the `strike` after its `settle`."""
+        kept, spans = scratch.take(self._lists * self._limit * _entry_bytes(rotated)), []
+        for start in range(0, max(self._boxes, 1), self._length):
+            stop = min(start + self._length, self._boxes)
+            blocks = -(-(self._boxes - stop) // _WARP)
+            numbers = self._progress, self._struck, kept, self._boxes, self._limit, start, stop, blocks
+            spans.append((SpanLayout.layout.pack(*numbers), self._lists * blocks))
+        return spans
+
+
+def striking_list(span: Any) -> Value:
+    """The list that a block of a `strike` works on. A block of a `settle` has the list of its own number."""
+    return list_and_block(span.striking_blocks)[0]
+
+
+class Suppression:
+    """One list's suppression, in a kernel. `span` views a `SpanLayout`, and `candidate_at` takes a rank."""
+
+    def __init__(
+        self,
+        call: DeviceCall,
+        span: Any,
+        number: Value,
+        *,
+        count: Value,
+        candidate_at: Callable[[Value], Candidate],
+        threshold: Value,
+        rotated: bool,
+    ) -> None:
+        self._span, self._count, self._candidate_at, self._threshold = span, count, candidate_at, threshold
+        self._progress = call.scratch.offset(span.progress).cast(_Progress)[number]
+        self._struck = call.scratch.offset(span.struck).cast(u8) + number * span.boxes
+        self._kept = _Entries(call.scratch.offset(span.kept + number * span.limit * _entry_bytes(rotated)), rotated)
+
+    @property
+    def is_last(self) -> Value:
+        verdict: Value = self._span.stop == self._span.boxes
+        return verdict
+
+    def kept(self, index: Value) -> Candidate:
+        return self._kept.get(index)[0]
+
+    def settle(self) -> Value:
+        """Decide the span, with a block of `SETTLING_THREADS`. Returns how many survive so far; any number past
+        the limit if more do. The block may then read those that are `kept`.
+        """
+        span, thread, rotated = self._span, ptx.block.thread().to(i64), self._kept.rotated
+        tile = _Entries(lang.shared(u8, SETTLING_THREADS * _entry_bytes(rotated), align=16), rotated)
+        winners = lang.shared(u32, SETTLING_THREADS // _WARP)
+        earlier, stop = self._progress.kept.to(i64), lang.minimum(span.stop, self._count)
+        total = lang.var(earlier)
+        with lang.loop(span.start, stop, SETTLING_THREADS) as first:
+            lang.exit_loop(total.value > span.limit)
+            rank = lang.minimum(first + thread, stop - 1)
+            own, is_alive = self._candidate_at(rank), lang.var(first + thread < stop)
+            tile.put(thread, own, self._threshold)
+            with lang.when(span.start > 0):
+                is_alive.value &= self._struck[rank] == 0
+            with lang.when(is_alive.value):
+                is_alive.value = ~self._loses_to_kept(own, earlier, total.value, 1)
+            ptx.warp.sync()
+            living = ptx.warp.ballot(is_alive.value)
+            rivals = self._beaten_by(own, tile, thread & -_WARP, living & ptx.sreg("%lanemask_lt"), is_alive.value)
+            with lang.loop(0, lang.minimum(stop - first, SETTLING_THREADS), _WARP) as leader:
+                with lang.when(thread & -_WARP == leader):
+                    won = _winners_of_warp(is_alive.value, rivals)
+                    place = total.value + ptx.warp.rank(won).to(i64)
+                    with lang.when((won >> ptx.warp.lane() & 1 != 0) & (place < span.limit)):
+                        self._kept.put(place, own, self._threshold)
+                    with lang.when(thread == leader):
+                        winners[leader >> 5] = won
+                ptx.block.sync()
+                won = winners[leader >> 5]
+                total.value += lang.count_ones(won).to(i64)
+                lang.exit_loop(total.value > span.limit)
+                is_later = is_alive.value & (thread >= leader + _WARP)
+                is_alive.value &= self._beaten_by(own, tile, leader, won, is_later) == 0
+            ptx.block.sync()
+        # Every thread has now read the progress, even if the span was empty.
+        ptx.block.sync()
+        with lang.when(thread == 0):
+            self._progress.kept, self._progress.kept_earlier = total.value.to(u32), earlier.to(u32)
+        survivors: Value = total.value
+        return survivors
+
+    def strike(self) -> None:
+        """Mark the later candidates that lose to a box kept in the span.
+
+        A block of `STRIKING_THREADS` takes 32 candidates, and its warps share out the kept boxes.
+        """
+        span, thread = self._span, ptx.block.thread().to(i64)
+        rank = span.stop + list_and_block(span.striking_blocks)[1] * _WARP + (thread & _WARP - 1)
+        first, stop = self._progress.kept_earlier.to(i64) + (thread >> 5), self._progress.kept.to(i64)
+        loses = lang.var(lang.boolean, False)
+        with lang.when((rank < self._count) & (first < stop) & (stop <= span.limit)):
+            with lang.when(self._struck[rank] == 0):
+                loses.value = self._loses_to_kept(self._candidate_at(rank), first, stop, STRIKING_THREADS // _WARP)
+        ptx.block.sync()
+        with lang.when(loses.value):
+            self._struck[rank] = 1
+
+    def _loses_to_kept(self, own: Candidate, first: Value, stop: Value, step: int) -> Value:
+        loses, group = lang.var(lang.boolean, False), 1 if self._kept.rotated else _LOADS_IN_FLIGHT
+        with lang.loop(first, stop, step * group) as start:
+            for better in [self._kept.get(lang.minimum(start + k * step, stop - 1)) for k in range(group)]:
+                loses.value |= self._loses(own, *better)
+            lang.exit_loop(loses.value)
+        verdict: Value = loses.value
+        return verdict
+
+    def _beaten_by(self, own: Candidate, tile: _Entries, first: Value, others: Value, matters: Value) -> Value:
+        """Which of the `others`, a bit for each entry of the tile from `first` on, would suppress this one."""
+        bits = lang.var(u32, 0)
+        with lang.each_set_bit(lang.select(matters, others, 0)) as lane:
+            bits.value |= self._loses(own, *tile.get(first + lane)).to(u32) << lane.to(u32)
+        found: Value = bits.value
+        return found
+
+    def _loses(self, own: Candidate, better: Candidate, least: Value) -> Value:
+        loses, boxes = lang.var(lang.boolean, False), (Box(*better.corners), Box(*own.corners))
+        with lang.when((better.group == own.group) & shares_more_than(*boxes, least)):
+            overlap = area(intersection(*boxes))
+            if better.shape is not None and own.shape is not None:
+                overlap = lang.minimum(rotated_overlap(better.shape, own.shape), overlap)
+            loses.value = suppresses(overlap, better.area, own.area, self._threshold)
+        verdict: Value = loses.value
+        return verdict
+
+
+def _winners_of_warp(is_alive: Value, rivals: Value) -> Value:
+    """The lanes that greedy suppression keeps, where `rivals` are the lower lanes that would suppress this one.
+
+    A lane depends only on lower ones, so each turn makes at least one more final, and only the answer repeats.
+    """
+    kept = lang.var(ptx.warp.ballot(is_alive))
+    with lang.loop_while():
+        before = kept.value
+        kept.value = ptx.warp.ballot(is_alive & (rivals & before == 0))
+        lang.exit_loop(kept.value == before)
+    winners: Value = kept.value
+    return winners
