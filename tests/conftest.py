@@ -6,6 +6,8 @@ import pytest
 
 # Tests keep their compiled kernels apart from the user's.
 os.environ.setdefault("LANEWISE_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+# ONNX Runtime's wheels report to Microsoft unless this is set before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 pytest.register_assert_rewrite("tests.harness")
 
 
