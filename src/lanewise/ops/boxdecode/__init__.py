@@ -12,6 +12,7 @@ OPERATION = Operation(
     admit=plan.admit,
     output_specs=plan.output_specs,
     cpu=cpu.program,
+    cuda=f"{__name__}.cuda",
     variants={"with_image_size": plan.with_image_size},
 )
 

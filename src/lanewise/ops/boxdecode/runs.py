@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from lanewise.ops.boxdecode.heads import Heads, Level
 from lanewise.ops.boxdecode.profile import Part
@@ -50,6 +51,11 @@ def plan_scan(heads: Heads) -> tuple[Access, bytes]:
     elif row_bytes >= ROW_VECTOR_BYTES and all(run.channel == dtype.itemsize for run in runs):
         access = "rows"
     return access, b"".join(RunRecord.layout.pack(*run) for run in runs)
+
+
+def lengths_of(runs: NDArray[np.uint8]) -> list[int]:
+    """The rows in each of the packed `RunRecord`s."""
+    return [_Run(*fields).length for fields in RunRecord.layout.iter_unpack(runs.tobytes())]
 
 
 def _spans(level: Level, field: Field, anchor_major: bool) -> Iterator[tuple[int, int, int, int, int]]:

@@ -6,8 +6,8 @@ from lanewise import lang
 from lanewise.authoring import Call, Plan, Program
 from lanewise.ops.boxdecode.cpu.candidates import gather_candidates
 from lanewise.ops.boxdecode.cpu.results import Results
-from lanewise.ops.boxdecode.cpu.rows import Image
 from lanewise.ops.boxdecode.plan import Facts, placement_of
+from lanewise.ops.boxdecode.rows import Image
 from lanewise.ops.boxdecode.scratch import Scratch
 from lanewise.ops.boxdecode.tables import Constants, Form
 from lanewise.ops.nms.suppression import suppress

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from lanewise import lang
-from lanewise.lang import Value, f32, i32, i64, u8
-from lanewise.ops.boxdecode import equations
-from lanewise.ops.boxdecode.cpu.rows import CLASS_LANES, Image, Row
+from lanewise.lang import Value, f32, i32, i64
 from lanewise.ops.boxdecode.cpu.scan import Scan
+from lanewise.ops.boxdecode.rows import CLASS_LANES, Image, Row, row_and_class
+from lanewise.ops.boxdecode.scores import ClassLanes, Scorer, screen
 from lanewise.ops.boxdecode.scratch import Scratch
-from lanewise.ops.boxdecode.tables import ALLOWED, RUNS, RunRecord
+from lanewise.ops.boxdecode.tables import RUNS, RunRecord
 from lanewise.ops.nms.rotated import hull
 
-_INFINITY = float("inf")
+_CLASS_VECTORS = ClassLanes(f32.x(CLASS_LANES), lambda: lang.iota(i32.x(CLASS_LANES)), Row.classes, lang.reduce)
 
 
 def gather_candidates(image: Image, scratch: Scratch) -> Value:
@@ -33,82 +32,31 @@ def gather_candidates(image: Image, scratch: Scratch) -> Value:
     return count
 
 
-def row_and_class(image: Image, key: Value) -> tuple[Row, Value]:
-    position, bits = lang.key_position(key), image.constants.class_bits
-    row = Row(image, position >> bits)
-    return row, row.read("label", 0).to(i32) if image.form.has("label") else (position & (1 << bits) - 1).to(i32)
-
-
 def _examine(image: Image, scratch: Scratch, suspect: Any) -> None:
     form, threshold = image.form, image.constants.score
     row = Row(image, suspect.row.to(i64))
     first, stop = suspect.first_class.to(i64), suspect.stop_class.to(i64)
     if form.gate == "objectness" or form.activation == "softmax":
         first, stop = i64(0), image.constants.classes
-    score_of = _score_rule(row, threshold)
-    best, best_class = lang.var(f32.x(CLASS_LANES), threshold), lang.var(i32.x(CLASS_LANES))
-    with lang.loop(first, stop, CLASS_LANES) as start:
-        numbers, is_class = row.classes(start, stop)
-        scores = score_of(numbers)
-        # A NaN outranks every score, so that it is dropped and counted instead of passing unseen.
-        scores = lang.minimum(_INFINITY, scores)
-        if form.multi_label:
+    scorer = Scorer(row, _CLASS_VECTORS, threshold, rule_out=lang.next_iteration)
+    if form.multi_label:
+        with lang.loop(first, stop, CLASS_LANES) as start:
+            scores, is_class = scorer.scores(start, stop)
             with lang.each_set_bit(lang.bitmask((scores > threshold) & is_class)) as lane:
                 _offer(scratch, row, start + lane, scores[lane])
-        else:
-            # Lanes past the last class repeat it, and lose the tie.
-            classes = lang.iota(best_class.type) + start.to(i32)
-            best_class.value = lang.select(scores > best.value, classes, best_class.value)
-            best.value = lang.maximum(best.value, scores)
-    if not form.multi_label:
-        score = lang.reduce(lang.maximum, best.value)
-        lang.next_iteration(score <= threshold)
-        winner = lang.reduce(lang.minimum, lang.select(best.value == score, best_class.value, i32.limits[1]))
-        _offer(scratch, row, winner.to(i64), score)
-
-
-def _score_rule(row: Row, threshold: Value) -> Callable[[Value], Value]:
-    """From class numbers to scores. Skips to the next suspect if the objectness rules this one out."""
-    form = row.form
-    if form.activation == "softmax":
-        return _softmax(row)
-    activated: Callable[[Value], Value] = lang.sigmoid if form.activation == "sigmoid" else lambda number: number
-    if not form.has("objectness"):
-        return activated
-    objectness = activated(row.read("objectness", 0))
-    lang.next_iteration(equations.combined(objectness, f32(1), geometric_mean=form.geometric_mean) <= threshold)
-    return lambda numbers: equations.combined(objectness, activated(numbers), geometric_mean=form.geometric_mean)
-
-
-def _softmax(row: Row) -> Callable[[Value], Value]:
-    first = lang.minimum(row.constants.background, 0)
-    stop = first + row.constants.classes + int(row.form.has_background)
-    peaks, sums = lang.var(f32.x(CLASS_LANES), -_INFINITY), lang.var(f32.x(CLASS_LANES))
-    with lang.loop(first, stop, CLASS_LANES) as start:
-        peaks.value = lang.maximum(peaks.value, row.classes(start, stop)[0])
-    peak = lang.reduce(lang.maximum, peaks.value)
-    with lang.loop(first, stop, CLASS_LANES) as start:
-        logits, is_class = row.classes(start, stop)
-        sums.value += lang.select(is_class, lang.exp(logits - peak), 0.0)
-    total = lang.reduce(lambda a, b: a + b, sums.value)
-    return lambda logits: lang.exp(logits - peak) / total
+    else:
+        _offer(scratch, row, *scorer.best(first, stop))
 
 
 def _offer(scratch: Scratch, row: Row, channel: Value, score: Value) -> None:
     """Skips to the next iteration of the loop around it if the candidate is not wanted."""
     image, tally, constants = row.image, scratch.tally, row.constants
-    class_id, is_sound = channel, score < _INFINITY
-    if row.form.has("label"):
-        label = row.read("label", 0)
-        class_id, is_sound = lang.maximum(label.to(i64), 0), is_sound & (label >= 0.0) & (label < 2.0**31)
-    lang.next_iteration(image.call.table(ALLOWED, u8)[lang.minimum(class_id, constants.last_allowed)] == 0)
-    if row.form.selection == "peaks":
-        lang.next_iteration(~row.is_peak(channel))
+    is_sound = screen(row, channel, score)
     tally.dropped += (~is_sound).to(i64)
     lang.next_iteration(~is_sound)
     with lang.when(tally.keys == constants.key_capacity, likely=False):
         _keep_the_best(image, scratch)
-    scratch.space.keys[tally.keys] = lang.score_key(score, row.number << constants.class_bits | channel)
+    scratch.space.keys[tally.keys] = row.key(channel, score)
     tally.keys += 1
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from lanewise import lang
 from lanewise.lang import Pointer, Value, f32, i32, i64, u8
 from lanewise.ops.boxdecode import equations
-from lanewise.ops.boxdecode.cpu.rows import Image, Row
 from lanewise.ops.boxdecode.equations import Placement
+from lanewise.ops.boxdecode.rows import Image, Row
 from lanewise.ops.boxdecode.scratch import Scratch
+from lanewise.ops.boxdecode.windows import Axis, axes_of
 
 # Frame columns that are drawn together, top to bottom. Their taps and two lines of logits stay on the stack.
 _STRIP = 1024
@@ -17,47 +16,10 @@ _PIXEL_LANES = 32
 _CELL_LANES = 16
 
 
-class _Axis(NamedTuple):
-    """A mask's pixels along one axis of the frame."""
-
-    first: Value
-    length: Value
-    placement: Placement
-    canvas: Value
-    cells: Value
-
-    def taps(self, pixel: Value) -> tuple[Value, Value, Value]:
-        """The two cells between which a pixel of the window lies, and the second one's share."""
-        position = equations.mask_position(
-            (pixel.to(i32) + self.first.to(i32)).to(f32), self.placement, self.canvas, self.cells.to(f32)
-        )
-        before = position.to(i32)
-        return before, lang.minimum(before + 1, self.cells.to(i32) - 1), position - before.to(f32)
-
-    def span(self) -> tuple[Value, Value]:
-        """The first cell that the window reads, and one past the last."""
-        return self.taps(i64(0))[0].to(i64), self.taps(self.length - 1)[1].to(i64) + 1
-
-
-def window_of(low: Value, high: Value, placement: Placement) -> Value:
-    """x1, y1, x2, y2 of the pixels whose centres are in a box, within the source and at no negative position."""
-    start, stop = (lang.maximum(lang.ceil(placement.clipped(edge) - 0.5).to(i32), 0) for edge in (low, high))
-    return lang.concat(start, lang.maximum(start, stop))
-
-
 def draw(row: Row, scratch: Scratch, placement: Placement, window: Value, pixels: Pointer) -> None:
     """`window` is not empty."""
     constants = row.constants
-    across, down = (
-        _Axis(
-            window[axis].to(i64),
-            (window[axis + 2] - window[axis]).to(i64),
-            Placement(*[pair[axis] for pair in placement]),
-            constants.canvas[axis],
-            constants.prototype_shape[2 - axis],
-        )
-        for axis in range(2)
-    )
+    across, down = axes_of(row.image, placement, window)
     with lang.loop(constants.prototype_shape[0]) as k:
         scratch.coefficients[k] = row.read("coefficients", k)
     _weigh_prototypes(row.image, scratch, across, down)
@@ -65,7 +27,7 @@ def draw(row: Row, scratch: Scratch, placement: Placement, window: Value, pixels
         _draw_strip(scratch.logits, across, down, left, pixels + left)
 
 
-def _weigh_prototypes(image: Image, scratch: Scratch, across: _Axis, down: _Axis) -> None:
+def _weigh_prototypes(image: Image, scratch: Scratch, across: Axis, down: Axis) -> None:
     field, (left, right) = image.constants.prototypes, across.span()
     start, channel, scale, zero_point = image.start(field, "prototypes"), field.channel, field.scale, field.zero_point
     with lang.loop(*down.span()) as y:
@@ -84,7 +46,7 @@ def _weigh_prototypes(image: Image, scratch: Scratch, across: _Axis, down: _Axis
             (scratch.logits + y * across.cells + x).store(total.value)
 
 
-def _draw_strip(logits: Pointer, across: _Axis, down: _Axis, left: Value, pixels: Pointer) -> None:
+def _draw_strip(logits: Pointer, across: Axis, down: Axis, left: Value, pixels: Pointer) -> None:
     width, lanes = lang.minimum(across.length - left, _STRIP), lang.native_lanes(f32)
     before, after, share = (lang.local(element, _STRIP, align=64) for element in (i32, i32, f32))
     # An even line of cells is kept in the first half and an odd one in the second, so moving down replaces only one.

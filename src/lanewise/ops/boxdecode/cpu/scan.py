@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from lanewise import lang
-from lanewise.lang import Pointer, Value, Var, f32, i16, i32, i64, u16, u32
-from lanewise.ops.boxdecode.cpu.rows import Image
+from lanewise.lang import Pointer, Value, Var, i64, u16, u32
+from lanewise.ops.boxdecode.rows import Image
 from lanewise.ops.boxdecode.runs import ROW_VECTOR_BYTES
 from lanewise.ops.boxdecode.scratch import Scratch
+from lanewise.ops.boxdecode.sieve import Sieve
 
 # Streams that are read side by side: few enough for the prefetchers, and for one set of an eight-way cache.
 _PLANES = 8
@@ -18,45 +19,11 @@ _GATHERED_ROWS = 8
 _ROWS_AHEAD = 32
 
 
-class _Sieve:
-    """Finds numbers that may pass the threshold, or are NaN, by integer maxima alone.
-
-    A float's signed maximum finds the high values and the positive NaNs; its unsigned maximum, the negative NaNs.
-    """
-
-    def __init__(self, image: Image, run: Any) -> None:
-        form = image.form
-        self.element = f32 if form.has_background else form.element(form.gate)
-        self.signed = self.element if self.element.is_integer else {16: i16, 32: i32}[self.element.bits]
-        self.least = run.least.to(self.signed)
-        self.flip = None if form.activation == "none" else run.flip.to(self.signed)
-
-    def views(self, codes: Value, background: Value | None) -> list[Value]:
-        if background is not None:
-            # An infinite background makes the whole softmax NaN, and so it must make this.
-            baseline = background.to(f32)
-            codes = codes.to(f32) - (baseline + (baseline - baseline))
-        if self.element.is_integer:
-            return [codes]
-        signed = codes.view(self.signed)
-        return [signed if self.flip is None else signed ^ self.flip, codes.view({16: u16, 32: u32}[self.element.bits])]
-
-    @staticmethod
-    def fold(first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
-        return [lang.maximum(a, b) for a, b in zip(first, second, strict=True)]
-
-    def passes(self, maxima: Sequence[Value]) -> Value:
-        if self.element.is_integer:
-            return maxima[0] >= self.least
-        negative_infinity = {f32: 0xFF800000, lang.f16: 0xFC00, lang.bf16: 0xFF80}[self.element]
-        return (maxima[0] >= self.least) | (maxima[1] > negative_infinity)
-
-
 class Scan:
     """Lists one run's suspects in the scratch, each with the range of classes outside which nothing passed."""
 
     def __init__(self, image: Image, scratch: Scratch, run: Any) -> None:
-        self.form, self.scratch, self.sieve = image.form, scratch, _Sieve(image, run)
+        self.form, self.scratch, self.sieve = image.form, scratch, Sieve(image, run)
         self.start, self.count, self.step = image.start(run, self.form.gate), run.count, run.step
         self.channel, self.first_row, self.row_step = run.channel, run.first_row, run.row_step
         self.channels = i64(1) if self.form.gate == "objectness" else image.constants.classes

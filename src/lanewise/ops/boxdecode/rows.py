@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lanewise import lang
 from lanewise.authoring import Call
-from lanewise.lang import Pointer, Value, f32, i64, u32
+from lanewise.lang import Pointer, Value, f32, i32, i64, u32
 from lanewise.ops.boxdecode import equations
 from lanewise.ops.boxdecode.profile import MAX_BINS, Part
 from lanewise.ops.boxdecode.tables import LEVELS, PRIORS, ROW_PARTS, Constants, Form, LevelRecord
 from lanewise.ops.nms.rotated import Rotated, rotated_box
+
+if TYPE_CHECKING:
+    from lanewise.authoring.device import DeviceCall
 
 CLASS_LANES = 8
 """Fixed, because it decides the order of a softmax's sum."""
@@ -19,13 +22,20 @@ CLASS_LANES = 8
 class Image:
     """One image of the batch."""
 
-    def __init__(self, call: Call, form: Form, number: Value) -> None:
+    def __init__(self, call: Call | DeviceCall, form: Form, number: Value) -> None:
         self.call, self.form, self.number = call, form, number
         self.constants = call.constants(Constants)
 
     def start(self, place: Any, part: Part) -> Pointer:
         """The address that a record with a `port` and an `offset` stands for."""
         return self.call.input(place.port, self.form.element(part)).at(self.number).offset(place.offset)
+
+    def placement(self) -> equations.Placement:
+        """Each field is a pair, x and y."""
+        fields = self.constants.placement
+        if self.form.has_placement:
+            fields = self.call.input(self.constants.placement_port, i32).at(self.number)
+        return equations.Placement.of(*lang.split(fields.load(8), 4))
 
 
 def _divide(number: Value, divisor: Value) -> tuple[Value, Value]:
@@ -132,7 +142,17 @@ class Row:
         angle = self.read("angle", 0)
         return rotated_box(x, y, width, height, angle), lang.all_true(lang.is_finite(numbers)) & lang.is_finite(angle)
 
+    def key(self, channel: Value, score: Value) -> Value:
+        """What orders a candidate. `row_and_class` is the way back."""
+        return lang.score_key(score, self.number << self.constants.class_bits | channel)
+
     def keypoint(self, first_channel: Value) -> Value:
         numbers = self._pair(self.read("keypoints", first_channel, first_channel + 1)) * self.constants.keypoint_gain
         point: Value = equations.keypoint(self.form.box, numbers, self._reference()) * self.constants.unit.load(2)
         return point
+
+
+def row_and_class(image: Image, key: Value) -> tuple[Row, Value]:
+    position, bits = lang.key_position(key), image.constants.class_bits
+    row = Row(image, position >> bits)
+    return row, row.read("label", 0).to(i32) if image.form.has("label") else (position & (1 << bits) - 1).to(i32)

@@ -1,0 +1,61 @@
+"""BoxDecode's GPU kernels: scan, sort, select, draw masks."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise.authoring import Plan
+from lanewise.authoring.device import DeviceProgram, Route, ScratchMap, Step, plan_key_lists
+from lanewise.ops.boxdecode.cuda import masks, scan, selection
+from lanewise.ops.boxdecode.cuda.layout import TILE_ROWS, DeviceConstants, MaskStart, Tally
+from lanewise.ops.boxdecode.plan import Facts, placement_of
+from lanewise.ops.boxdecode.runs import lengths_of
+from lanewise.ops.boxdecode.tables import RUNS, Constants
+from lanewise.ops.nms.cuda.suppression import SETTLING_THREADS, STRIKING_THREADS, Spans
+
+SPARE_KEYS = 1 << 15
+"""Room beyond twice the cap, so that a head must be very crowded to need scanning again."""
+
+_MOST_MASK_BLOCKS = 512
+
+
+def program(plan: Plan[Facts]) -> DeviceProgram:
+    (form, tables, numbers), params, scratch = plan.facts, plan.request.params, ScratchMap()
+    batch, limit = plan.request.outputs[1].shape
+    lengths, cap = lengths_of(tables[RUNS]), numbers["max_candidates"]
+    tiles, possible = _tiles(lengths), sum(lengths) * (numbers["classes"] if form.multi_label else 1)
+    capacity, has_masks = min(possible, 2 * cap + SPARE_KEYS), form.has("prototypes")
+    mask_blocks = min(params.mask_pixels // masks.PATCH_SIDE**2 + 1, _MOST_MASK_BLOCKS) * has_masks
+
+    tallies = scratch.take(batch * Tally.size, zeroed=True)
+    spans = Spans(scratch, batch, cap if form.selection == "nms" else 0, limit)
+    keys = plan_key_lists(scratch, batch, capacity)
+    common = {
+        "decoding": Constants.pack(**numbers, placement=placement_of(params)),
+        "keys": keys.constants,
+        "tallies": tallies,
+        "mask_starts": scratch.take(batch * limit * MaskStart.size * has_masks),
+        "tiles": len(tiles),
+        "mask_blocks": mask_blocks,
+    }
+    steps = [
+        Step(scan.scan, (form,), batch * len(tiles), scan.THREADS),
+        Step(scan.rescan, (form,), batch * (possible > capacity), scan.THREADS),
+        *keys.sorting,
+    ]
+    for span, grid in spans.plan(scratch, rotated=form.has("angle")):
+        constants = DeviceConstants.pack(**common, span=span)
+        steps.append(Step(selection.select, (form,), batch, SETTLING_THREADS, constants=constants))
+        steps.append(Step(selection.strike, (form,), grid, STRIKING_THREADS, constants=constants))
+    steps.append(Step(masks.draw, (form,), batch * mask_blocks, masks.THREADS))
+    return DeviceProgram(steps, constants, (*tables, tiles), scratch.size, scratch.zeroed)
+
+
+def _tiles(lengths: list[int]) -> NDArray[np.uint32]:
+    """A `TileRecord` for every `TILE_ROWS` rows of each run."""
+    tiles = [(run, first) for run, length in enumerate(lengths) for first in range(0, length, TILE_ROWS)]
+    return np.array(tiles, np.uint32).reshape(-1, 2)
+
+
+ROUTE = Route("lanewise.boxdecode", program)

@@ -1,0 +1,127 @@
+"""Draws masks patch by patch. A block weighs the prototype cells under its patch once, into shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise import lang, ptx
+from lanewise.authoring.device import DeviceCall, list_and_block, zero_together
+from lanewise.lang import Pointer, Value, f32, i64, u8, u32
+from lanewise.ops.boxdecode import equations
+from lanewise.ops.boxdecode.cuda.layout import DeviceConstants, DeviceImage
+from lanewise.ops.boxdecode.results import Outputs
+from lanewise.ops.boxdecode.rows import Row
+from lanewise.ops.boxdecode.tables import Form
+from lanewise.ops.boxdecode.windows import Axis, axes_of
+
+THREADS = 256
+PATCH_SIDE = 64
+
+_MOST_CELLS = 72 * 72
+_CHANNELS_IN_FLIGHT = 8
+
+
+def _patches_along(length: Value) -> Value:
+    return length + (PATCH_SIDE - 1) >> PATCH_SIDE.bit_length() - 1
+
+
+def lay_out(image: DeviceImage, outputs: Outputs, count: Value) -> Value:
+    """Puts the masks end to end, by running sums in the block's first warp. There it returns how many do not fit."""
+    lane, room = ptx.block.thread().to(i64), outputs.tensors["mask_pixels"].shape[1]
+    drawn, pixels, patches = (lang.var(i64, 0) for _ in range(3))
+    with lang.when(lane < ptx.warp.LANES):
+        with lang.loop(0, count, ptx.warp.LANES) as first:
+            k = lang.minimum(first + lane, count - 1)
+            x1, y1, x2, y2 = outputs.at("mask_window", k).load(4).to(i64)
+            # Held just above the room, so that the sums cannot overflow.
+            size = lang.minimum((x2 - x1) * (y2 - y1), room + 1)
+            own_patches = _patches_along(x2 - x1) * _patches_along(y2 - y1)
+            pixel_end = pixels.value + ptx.warp.scan(lambda a, b: a + b, size)
+            patch_end = patches.value + ptx.warp.scan(lambda a, b: a + b, own_patches)
+            fits = (first + lane < count) & (pixel_end <= room)
+            with lang.when(fits):
+                image.mask_starts[k].pixel, image.mask_starts[k].patch = pixel_end - size, patch_end - own_patches
+            fitting = lang.count_ones(ptx.warp.ballot(fits))
+            lang.exit_loop(fitting == 0)
+            pixels.value, patches.value = (ptx.warp.shuffle(end, fitting - 1) for end in (pixel_end, patch_end))
+            drawn.value += fitting.to(i64)
+            lang.exit_loop(fitting < ptx.warp.LANES)
+        with lang.when(lane == 0):
+            tally = image.tally
+            tally.masks, tally.mask_pixels, tally.patches = drawn.value.to(u32), pixels.value, patches.value
+    missing: Value = count - drawn.value
+    return missing
+
+
+def draw(call: DeviceCall, form: Form) -> None:
+    """An image's blocks share out its patches, and the zeros after them."""
+    blocks = call.constants(DeviceConstants).mask_blocks
+    number, block = list_and_block(blocks)
+    image = DeviceImage(call, form, number)
+    outputs, thread = Outputs(image), ptx.block.thread().to(i64)
+    zero_together(*outputs.unused("mask_pixels", image.tally.mask_pixels), block * THREADS + thread, blocks * THREADS)
+    with lang.loop(block, image.tally.patches, blocks) as patch:
+        k = _owner_of(image, patch)
+        across, down = axes_of(image, outputs.placement, outputs.at("mask_window", k).load(4))
+        own, columns = patch - image.mask_starts[k].patch, _patches_along(across.length)
+        left, top = own % columns * PATCH_SIDE, own // columns * PATCH_SIDE
+        corner = outputs.at("mask_pixels", image.mask_starts[k].pixel + top * across.length + left)
+        row = Row(image, outputs.at("index", k)[0].to(i64))
+        _draw_patch(row, _part_of(across, left), _part_of(down, top), corner, across.length)
+
+
+def _owner_of(image: DeviceImage, patch: Value) -> Value:
+    """The last mask that starts at or before this patch, since empty masks start where the next one does."""
+    low, high = lang.var(i64, 0), lang.var(image.tally.masks.to(i64))
+    with lang.loop_while(lambda: high.value - low.value > 1):
+        middle = low.value + high.value >> 1
+        has_begun = image.mask_starts[middle].patch <= patch
+        low.value, high.value = lang.select(has_begun, middle, low.value), lang.select(has_begun, high.value, middle)
+    owner: Value = low.value
+    return owner
+
+
+def _part_of(axis: Axis, start: Value) -> Axis:
+    return axis._replace(first=axis.first + start, length=lang.minimum(axis.length - start, PATCH_SIDE))
+
+
+def _draw_patch(row: Row, across: Axis, down: Axis, pixels: Pointer, pitch: Value) -> None:
+    thread, logits = ptx.block.thread().to(i64), lang.shared(f32, _MOST_CELLS)
+    (left, right), (top, bottom) = across.span(), down.span()
+    width, cells = right - left, (right - left) * (bottom - top)
+
+    def paint(logit_at: Callable[[Value, Value], Value]) -> None:
+        x = thread & PATCH_SIDE - 1
+        with lang.when(x < across.length):
+            before, after, share = across.taps(x)
+            with lang.loop(thread // PATCH_SIDE, down.length, THREADS // PATCH_SIDE) as y:
+                *lines, lower_share = down.taps(y)
+                upper, lower = (
+                    equations.blended(*(logit_at(line.to(i64), tap.to(i64)) for tap in (before, after)), share)
+                    for line in lines
+                )
+                pixels[y * pitch + x] = (equations.blended(upper, lower, lower_share) > 0.0).to(u8)
+
+    with lang.when(cells <= _MOST_CELLS):
+        with lang.loop(thread, cells, THREADS) as cell:
+            line = (cell.to(u32) // width.to(u32)).to(i64)
+            logits[cell] = _logit(row, top + line, left + cell - line * width, _CHANNELS_IN_FLIGHT)
+        ptx.block.sync()
+        paint(lambda y, x: logits[(y - top) * width + (x - left)])
+        ptx.block.sync()
+    # The frame is smaller than the prototypes, so pixels share few cells.
+    with lang.otherwise():
+        paint(lambda y, x: _logit(row, y, x, 1))
+
+
+def _logit(row: Row, y: Value, x: Value, in_flight: int) -> Value:
+    field, channels, total = row.constants.prototypes, row.constants.prototype_shape[0], lang.var(f32)
+    place = row.image.start(field, "prototypes").offset(y * field.line + x * field.cell).as_constant()
+    with lang.loop(0, channels, in_flight) as first:
+        numbers = [lang.minimum(first + k, channels - 1) for k in range(in_flight)]
+        pairs = [(place.offset(number * field.channel)[0], row.read("coefficients", number)) for number in numbers]
+        for k, (code, weight) in enumerate(pairs):
+            term = equations.dequantized(code, field.scale, field.zero_point) * weight
+            total.value = lang.select(first + k < channels, total.value + term, total.value)
+    logit: Value = total.value
+    return logit

@@ -1,0 +1,84 @@
+"""From an image's sorted keys to its detections."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise import lang, ptx
+from lanewise.authoring.device import DeviceCall, zero_together
+from lanewise.lang import Value, f32, i64
+from lanewise.ops.boxdecode.cuda import masks
+from lanewise.ops.boxdecode.cuda.layout import DeviceConstants, DeviceImage
+from lanewise.ops.boxdecode.results import Outputs
+from lanewise.ops.boxdecode.rows import Row, row_and_class
+from lanewise.ops.boxdecode.tables import Form
+from lanewise.ops.boxdecode.windows import window_of
+from lanewise.ops.nms.cuda.suppression import SETTLING_THREADS, Candidate, Suppression, striking_list
+from lanewise.ops.nms.rotated import hull
+
+
+def select(call: DeviceCall, form: Form) -> None:
+    """A block settles one span of an image's candidates. After the last it writes the outputs."""
+    image = DeviceImage(call, form, ptx.sreg("%ctaid.x").to(i64))
+    if form.selection == "nms":
+        suppression = _suppression(call, image)
+        survivors = suppression.settle()
+        with lang.when(suppression.is_last):
+            _write(image, survivors, suppression.kept)
+    else:
+        _write(image, _candidate_count(image), lambda rank: _candidate(image, rank))
+
+
+def strike(call: DeviceCall, form: Form) -> None:
+    _suppression(call, DeviceImage(call, form, striking_list(call.constants(DeviceConstants).span))).strike()
+
+
+def _candidate_count(image: DeviceImage) -> Value:
+    return lang.minimum(image.keys.count, image.constants.max_candidates)
+
+
+def _candidate(image: DeviceImage, rank: Value) -> Candidate:
+    key = image.keys.sorted[rank]
+    row, class_id = row_and_class(image, key)
+    shape = row.rotated()[0] if image.form.has("angle") else None
+    corners = row.corners() if shape is None else f32.x(4)(list(hull(shape)))
+    return Candidate(key, class_id * image.constants.per_class, corners, shape)
+
+
+def _suppression(call: DeviceCall, image: DeviceImage) -> Suppression:
+    return Suppression(
+        call,
+        image.layout.span,
+        image.number,
+        count=_candidate_count(image),
+        candidate_at=lambda rank: _candidate(image, rank),
+        threshold=image.constants.iou,
+        rotated=image.form.has("angle"),
+    )
+
+
+def _write(image: DeviceImage, survivors: Value, survivor_at: Callable[[Value], Candidate]) -> None:
+    outputs, form, thread = Outputs(image), image.form, ptx.block.thread().to(i64)
+    count, masks_missing = lang.minimum(survivors, outputs.capacity), i64(0)
+    with lang.loop(thread, count, SETTLING_THREADS) as k:
+        survivor = survivor_at(k)
+        row, class_id = row_and_class(image, survivor.key)
+        low, high = outputs.write_box(k, row, survivor.shape or survivor.corners)
+        outputs.write_identity(k, survivor.key, row, class_id)
+        if form.has("prototypes"):
+            outputs.at("mask_window", k).store(window_of(low, high, outputs.placement))
+    if form.has("keypoints") or form.has("prototypes"):
+        ptx.block.sync()
+    if form.has("keypoints"):
+        points = image.constants.keypoints
+        with lang.loop(thread, count * points, SETTLING_THREADS) as item:
+            k = item // points
+            outputs.write_keypoint(k, Row(image, outputs.at("index", k)[0].to(i64)), item - k * points)
+    if form.has("prototypes"):
+        masks_missing = masks.lay_out(image, outputs, count)
+    with lang.when(thread == 0):
+        is_truncated = (image.keys.count > image.constants.max_candidates) | (survivors > count)
+        outputs.write_summary(count, is_truncated, image.tally.dropped, masks_missing)
+    for name in form.outputs:
+        if name not in ("summary", "mask_pixels"):
+            zero_together(*outputs.unused(name, count), thread, SETTLING_THREADS)

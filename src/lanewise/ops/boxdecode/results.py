@@ -1,0 +1,60 @@
+"""Maps an image's detections to the frame and writes them out."""
+
+from __future__ import annotations
+
+from lanewise import lang
+from lanewise.lang import Pointer, Value, f32, i32, u8
+from lanewise.ops.boxdecode import equations
+from lanewise.ops.boxdecode.rows import Image, Row
+from lanewise.ops.nms.rotated import Rotated, hull, rotated_box
+
+_ELEMENTS = {"class_id": i32, "index": i32, "summary": i32, "mask_window": i32, "mask_pixels": u8}
+
+
+class Outputs:
+    """One image's part of the output tensors. `k` is a detection's number."""
+
+    def __init__(self, image: Image) -> None:
+        self.image, self.form = image, image.form
+        names = self.form.outputs
+        self.tensors = {name: image.call.output(k, _ELEMENTS.get(name, f32)) for k, name in enumerate(names)}
+        self.capacity = self.tensors["score"].shape[1]
+        self.placement = image.placement()
+
+    def at(self, name: str, *indices: Value) -> Pointer:
+        return self.tensors[name].at(self.image.number, *indices)
+
+    def _clipped(self, point: Value) -> Value:
+        return lang.select(self.image.constants.clip != 0, self.placement.clipped(point), point)
+
+    def write_box(self, k: Value, row: Row, box: Value | Rotated) -> list[Value]:
+        """From four corners or a rotated box on the canvas. Returns the low and high corner in the frame, unclipped."""
+        if isinstance(box, Rotated):
+            x, y = self.placement.to_frame(f32.x(2)([box.x, box.y]))
+            numbers = [x, y, *equations.stretched(box, row.read("angle", 0), *self.placement.ratio)]
+            self.at("rotated", k).store(f32.x(5)(numbers))
+            low, high = lang.split(f32.x(4)(list(hull(rotated_box(*numbers)))), 2)
+        else:
+            low, high = map(self.placement.to_frame, lang.split(box, 2))
+        self.at("xyxy", k).store(lang.concat(self._clipped(low), self._clipped(high)))
+        return [low, high]
+
+    def write_identity(self, k: Value, key: Value, row: Row, class_id: Value) -> None:
+        self.at("score", k)[0] = lang.key_score(key)
+        self.at("class_id", k)[0], self.at("index", k)[0] = class_id, row.number.to(i32)
+
+    def write_keypoint(self, k: Value, row: Row, point: Value) -> None:
+        rule = self.form.keypoint_score
+        first = point * (2 if rule == "absent" else 3)
+        self.at("keypoints", k, point).store(self._clipped(self.placement.to_frame(row.keypoint(first))))
+        if rule != "absent":
+            score = row.read("keypoints", first + 2)
+            self.at("keypoint_score", k, point)[0] = lang.sigmoid(score) if rule == "logit" else score
+
+    def write_summary(self, *numbers: Value) -> None:
+        self.at("summary").store(i32.x(4)([number.to(i32) for number in numbers]))
+
+    def unused(self, name: str, used: Value) -> tuple[Pointer, Value]:
+        """The address and size of an output's bytes after so many items."""
+        tensor = self.tensors[name]
+        return self.at(name, used), (tensor.shape[1] - used) * tensor.strides[1]
