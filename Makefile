@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test test-full test-arm lint demo bench clean
+.PHONY: test test-full test-arm lint docs demo bench clean
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
@@ -22,6 +22,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/python -m zensical build --clean --strict
+
 demo: $(VENV)/.demo
 	$(BIN)/python -m examples.demo
 
@@ -29,7 +32,7 @@ bench: $(VENV)/.test $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) build dist site
 
 $(VENV)/.package: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -38,6 +41,6 @@ $(VENV)/.package: pyproject.toml
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.
-$(addprefix $(VENV)/.,demo test lint full peers): $(VENV)/.%: $(VENV)/.package
+$(addprefix $(VENV)/.,demo test lint docs full peers): $(VENV)/.%: $(VENV)/.package
 	$(BIN)/pip install -q --group $*
 	touch $@

@@ -1,0 +1,81 @@
+# `make docs` builds the manual into site/ with Zensical.
+site_name: Lanewise
+site_description: Fast, checked pre- and postprocessing for vision models
+use_directory_urls: false
+exclude_docs: images/README.md
+
+theme:
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+
+validation:
+  links: { not_found: warn, anchors: warn }
+
+markdown_extensions:
+  - tables
+  - toc: { permalink: true, toc_depth: 3 }
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tools.manual_site:RepositoryMarkdown
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [tools.manual_site:PublicNames]
+            filters: public
+            line_length: 100
+            members_order: alphabetical
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - index.md
+  - Using Lanewise:
+      - getting-started.md
+      - from-opencv.md
+      - export.md
+      - requests.md
+      - runtime.md
+  - Operations:
+      - ops/preproc.md
+      - ops/boxdecode.md
+      - ops/nms.md
+      - ops/superpoint.md
+      - ops/cast.md
+      - ops/quant.md
+      - ops/dequant.md
+      - ops/histogram.md
+  - Writing kernels:
+      - kernels.md
+      - adding-an-operation.md
+  - PTX:
+      - ptx/guide.md
+      - ptx/text.md
+      - ptx/emulator.md
+      - ptx/coverage.md
+      - ptx/ptxas-differences.md
+      - extending-ptx.md
+  - Reference:
+      - support.md
+      - limits.md
+      - performance.md
+      - benchmarks.md
+      - architecture.md
+  - API:
+      - api/lanewise.md
+      - api/ops.md
+      - api/lang.md
+      - api/ptx.md
+      - api/authoring.md

@@ -1,0 +1,54 @@
+"""What the site's generator must know about the manual. mkdocs.yml loads both extensions."""
+
+import importlib
+import re
+from pathlib import Path
+
+import griffe
+import markdown
+from markdown.preprocessors import Preprocessor
+
+ROOT = Path(__file__).parents[1]
+# A link that climbs out of docs/ to one of the repository's other folders or files.
+NEIGHBOURS = "|".join(re.escape(path.name) for path in ROOT.iterdir() if path.name != "docs")
+OUTWARD_LINK = re.compile(rf"\[([^]]+)\]\((?:\.\./)+((?:{NEIGHBOURS})(?:/[^)#]*)?)(?:#[^)]*)?\)")
+PUBLIC_MODULES = ("lang", "ptx", "authoring", "authoring.device")
+# Every operation has these, so the reference describes them once, as the methods of `Operation`.
+FACE = {"OPERATION", "check_inference", "create_context", "execute", "make_executable", "output_specs"}
+
+
+class _ForTheSite(Preprocessor):
+    def run(self, lines):
+        text = re.sub(r"(?m)^( *`{3,}python) raises$", r"\1", "\n".join(lines))
+        return OUTWARD_LINK.sub(_as_path, text).split("\n")
+
+
+def _as_path(link):
+    label, path = link.groups()
+    return f"`{path}`" if label.strip("`/") in path else f"{label} (`{path}`)"
+
+
+class RepositoryMarkdown(markdown.Extension):
+    """The pages are written to be read in the repository, and tests/test_docs.py checks them there.
+
+    The site has no source files, so a link to one becomes its path; and its fences take only a language.
+    """
+
+    def extendMarkdown(self, md):
+        md.preprocessors.register(_ForTheSite(md), "repository_markdown", 100)
+
+
+class PublicNames(griffe.Extension):
+    """Limits the reference to each module's `__all__`, read from the running package because some compute it."""
+
+    def on_package(self, *, pkg, **_):
+        operations = [f"ops.{name}" for name, member in pkg["ops"].members.items() if member.is_module]
+        for module in (pkg, *(pkg[name] for name in (*PUBLIC_MODULES, *operations))):
+            exported = set(importlib.import_module(module.path).__all__) - FACE
+            for name, member in module.members.items():
+                member.public = name in exported
+
+    def on_class_members(self, *, cls, **_):
+        for name, member in cls.members.items():
+            if name.startswith("_"):
+                member.public = name in ("__init__", "__call__")
