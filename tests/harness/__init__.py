@@ -3,6 +3,7 @@
 from tests.harness.device import assembled_ptx, run_on_device
 from tests.harness.face import check_face, compiles_for
 from tests.harness.running import BOUNDS_CHECKED, EVERY_BUILD, EVERY_TIER, WIDEST, assert_same_bits, request_for, run
+from tests.harness.samples import sample, wide_accesses
 
 __all__ = [
     "BOUNDS_CHECKED",
@@ -16,4 +17,6 @@ __all__ = [
     "request_for",
     "run",
     "run_on_device",
+    "sample",
+    "wide_accesses",
 ]
