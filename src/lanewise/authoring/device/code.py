@@ -31,6 +31,7 @@ class Source(NamedTuple):
     options: tuple[Hashable, ...]
     block: Triple
     layout: packet.Layout
+    min_blocks: int | None = None
 
     @property
     def entry(self) -> str:
@@ -83,7 +84,7 @@ def plan_for_device(route: Route, plan: Plan[Any]) -> DevicePlan:
         if math.prod(triple(step.grid)):
             constants = program.constants if step.constants is None else step.constants
             layout = packet.Layout.of(plan, constants)
-            source = Source(route.id, step.kernel, step.options, triple(step.block), layout)
+            source = Source(route.id, step.kernel, step.options, triple(step.block), layout, step.min_blocks)
             blank = packet.blank_packet(plan, layout, len(steps), constants)
             steps.append(PlannedStep(source, checked_grid(step.grid), step.shared_bytes, blank))
     tables = [np.ascontiguousarray(table).reshape(-1).view(np.uint8) for table in program.tables]
@@ -116,5 +117,6 @@ def _compile(source: Source, arch: str) -> Code:
             answer[position] = word
 
     body.__annotations__ = {"words": lang.GridConstant[lang.Array(u64, source.layout.size // 8)]}
-    kernels = lang.kernel(name=source.entry, block=source.block)(body), lang.kernel(name=PROBE)(probe)
+    entry = lang.kernel(name=source.entry, block=source.block, min_blocks=source.min_blocks)(body)
+    kernels = entry, lang.kernel(name=PROBE)(probe)
     return Code(lang.ptx_module(*kernels, arch=arch), tuple(failures))

@@ -29,6 +29,8 @@ class Step(NamedTuple):
     """The size of `lang.dynamic_shared`."""
     constants: bytes | None = None
     """This step's own, in place of the program's."""
+    min_blocks: int | None = None
+    """As for `lang.kernel`. With 1, `ptxas` spills nothing just to fit more blocks on a multiprocessor."""
 
 
 class DeviceProgram(NamedTuple):
