@@ -74,7 +74,7 @@ class Call:
         """A view of the program's `constants`."""
         return self._descriptor.offset(self._header.constants_offset).cast(layout).within(0, layout.size)[0]
 
-    def table(self, number: Value | int, element: lang.Type) -> Pointer:
+    def table(self, number: Value | int, element: Any) -> Pointer:
         """The first element of one of the program's `tables`."""
         entry = (self._rules() + self._header.port_count).cast(abi.Table)[number]
         data: Pointer = entry.data
