@@ -42,10 +42,10 @@ def admit(request: Request) -> Plan[Facts]:
     form, allowed = _form(heads, access), _allowed(heads)
     levels, anchors = _levels(heads)
     constants = _constants(heads) | {"runs": len(runs) // RunRecord.size, "last_allowed": len(allowed) - 1}
-    content = (levels, runs, allowed, anchors if request.params.priors is None else _priors(heads))
+    sizes = anchors if request.params.priors is None else _priors(heads)
     scratch = scratch_bytes(form, constants["key_capacity"], constants["max_candidates"], heads.prototype_shape)
     names = [head.name for head in heads.expected] + ["placement"] * form.has_placement
-    facts = Facts(form, tuple(map(frozen_table, content)), constants)
+    facts = Facts(form, (*map(frozen_table, (levels, runs)), *map(frozen_table, (allowed, sizes))), constants)
     return Plan(request, inputs=names, outputs=list(outputs), facts=facts, worker_bytes=scratch)
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 CLASS_LANES = 8
 """Fixed, because it decides the order of a softmax's sum."""
 
+_BINS_IN_FLIGHT = 4
+
 
 class Image:
     """One image of the batch."""
@@ -75,12 +77,13 @@ class Row:
     def classes(self, first: Value, stop: Value) -> tuple[Value, Value]:
         """`CLASS_LANES` class numbers, and which of them come before `stop`. The others repeat the last."""
         field, place = self._place("classes")
-        codes = lang.var(place.type.pointee.x(CLASS_LANES))
+        vector = place.type.pointee.x(CLASS_LANES)
+        codes = lang.var(vector)
         with lang.when((field.channel == place.type.pointee.size) & (first + CLASS_LANES <= stop)):
             codes.value = (place + first).load(CLASS_LANES)
         with lang.otherwise():
             channels = [lang.minimum(first + lane, stop - 1) for lane in range(CLASS_LANES)]
-            codes.value = codes.type([place.offset(channel * field.channel)[0] for channel in channels])
+            codes.value = vector([place.offset(channel * field.channel)[0] for channel in channels])
         is_class = lang.iota(lang.i32.x(CLASS_LANES)) < (stop - first).to(lang.i32)
         return equations.dequantized(codes.value, field.scale, field.zero_point), is_class
 
@@ -117,13 +120,23 @@ class Row:
 
     def _expected_distances(self) -> Value:
         """The mean bin under each side's softmax. A lane is a side."""
-        bins, logits = self.constants.bins, lang.local(f32.x(4), MAX_BINS)
+        bins, is_gpu = self.constants.bins, lang.target().family == "nvptx"
+        # A GPU would reserve this memory for every thread that it can hold, so it reads twice instead.
+        kept = None if is_gpu else lang.local(f32.x(4), MAX_BINS)
         peak, total, moment = lang.var(f32.x(4), -float("inf")), lang.var(f32.x(4)), lang.var(f32.x(4))
+
+        def logits(k: Value) -> Value:
+            return self.read("box", *[k + bins * side for side in range(4)])
+
+        with lang.loop(0, bins, _BINS_IN_FLIGHT if is_gpu else 1) as k:
+            if kept is None:
+                for ahead in range(_BINS_IN_FLIGHT):
+                    peak.value = lang.maximum(peak.value, logits(lang.minimum(k + ahead, bins - 1)))
+            else:
+                kept[k] = logits(k)
+                peak.value = lang.maximum(peak.value, kept[k])
         with lang.loop(bins) as k:
-            logits[k] = self.read("box", *[k + bins * side for side in range(4)])
-            peak.value = lang.maximum(peak.value, logits[k])
-        with lang.loop(bins) as k:
-            weight = lang.exp(logits[k] - peak.value)
+            weight = lang.exp((logits(k) if kept is None else kept[k]) - peak.value)
             total.value += weight
             moment.value += weight * k.to(f32)
         mean: Value = moment.value / total.value

@@ -95,7 +95,7 @@ def _least_code(heads: Heads, field: Field, dtype: np.dtype[np.generic], gate: P
     elif dtype.itemsize == 1:
         codes = np.sort(np.arange(256, dtype=np.uint8).view(dtype)).astype(np.float32)
         too_low = np.count_nonzero((codes - np.float32(field.zero_point)) * np.float32(field.scale) <= cutoff)
-        return int(codes[min(too_low, 255)]), 0
+        return int(codes[min(int(too_low), 255)]), 0
     # As signed integers, positive floats are in order. Negative ones are too, once their other bits are flipped.
     bits = int(np.array(cutoff + 0.0, dtype).view(f"i{dtype.itemsize}"))
     flip = (1 << 8 * dtype.itemsize - 1) - 1 if bits < 0 else 0

@@ -38,7 +38,8 @@ class Sieve:
         return [lang.maximum(a, b) for a, b in zip(first, second, strict=True)]
 
     def passes(self, maxima: Sequence[Value]) -> Value:
+        is_high: Value = maxima[0] >= self.least
         if self.element.is_integer:
-            return maxima[0] >= self.least
+            return is_high
         negative_infinity = {f32: 0xFF800000, lang.f16: 0xFC00, lang.bf16: 0xFF80}[self.element]
-        return (maxima[0] >= self.least) | (maxima[1] > negative_infinity)
+        return is_high | (maxima[1] > negative_infinity)

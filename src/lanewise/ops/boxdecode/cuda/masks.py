@@ -97,8 +97,7 @@ def _draw_patch(row: Row, across: Axis, down: Axis, pixels: Pointer, pitch: Valu
             with lang.loop(thread // PATCH_SIDE, down.length, THREADS // PATCH_SIDE) as y:
                 *lines, lower_share = down.taps(y)
                 upper, lower = (
-                    equations.blended(*(logit_at(line.to(i64), tap.to(i64)) for tap in (before, after)), share)
-                    for line in lines
+                    equations.blended(logit_at(line, before), logit_at(line, after), share) for line in lines
                 )
                 pixels[y * pitch + x] = (equations.blended(upper, lower, lower_share) > 0.0).to(u8)
 
@@ -107,11 +106,11 @@ def _draw_patch(row: Row, across: Axis, down: Axis, pixels: Pointer, pitch: Valu
             line = (cell.to(u32) // width.to(u32)).to(i64)
             logits[cell] = _logit(row, top + line, left + cell - line * width, _CHANNELS_IN_FLIGHT)
         ptx.block.sync()
-        paint(lambda y, x: logits[(y - top) * width + (x - left)])
+        paint(lambda y, x: logits[(y.to(i64) - top) * width + (x.to(i64) - left)])
         ptx.block.sync()
     # The frame is smaller than the prototypes, so pixels share few cells.
     with lang.otherwise():
-        paint(lambda y, x: _logit(row, y, x, 1))
+        paint(lambda y, x: _logit(row, y.to(i64), x.to(i64), 1))
 
 
 def _logit(row: Row, y: Value, x: Value, in_flight: int) -> Value:

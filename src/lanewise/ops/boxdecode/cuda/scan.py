@@ -149,18 +149,15 @@ class _Tile:
         return verdict
 
     def _mark(self, row: Value, passed: Value) -> None:
-        bits = functools.reduce(lambda a, b: a | b, [one.to(u32) << lane for lane, one in enumerate(_each(passed))])
+        bits = (lang.bitmask(passed) if passed.lanes else passed).to(u32)
         with lang.when(bits != 0, likely=False):
             lang.atomic_update(self.suspects + (row >> 5), "or", bits << (row & 31), order="relaxed")
 
 
-def _each(value: Value) -> list[Value]:
-    return list(value) if value.lanes else [value]
-
-
 def _load(place: Pointer, lanes: int) -> Value:
     if lanes == 1:
-        return place[0]  # type: ignore[no-any-return]
+        code: Value = place[0]
+        return code
     words: Value = place.cast(u32).load(_VECTOR_BYTES // u32.size, align=_VECTOR_BYTES)
     return words.view(place.type.pointee.x(lanes))
 

@@ -46,7 +46,7 @@ def program(plan: Plan[None]) -> DeviceProgram:
     steps = [Step(list_rows, (params.rotated,), -(-total // _LISTING_THREADS), _LISTING_THREADS), *keys.sorting]
     for span, grid in spans.plan(scratch, rotated=params.rotated):
         constants = _Constants.pack(keys=keys.constants, span=span, iou=params.iou)
-        steps.append(Step(settle, (form,), 1, SETTLING_THREADS, constants=constants))
+        steps.append(Step(settle, (form,), 1, SETTLING_THREADS, constants=constants, min_blocks=1))
         steps.append(Step(strike, (form,), grid, STRIKING_THREADS, constants=constants))
     return DeviceProgram(steps, keys.constants, scratch_bytes=scratch.size, zeroed_bytes=scratch.zeroed)
 
@@ -55,7 +55,7 @@ def _numbers_of(call: DeviceCall, row: Value, rotated: bool) -> Value:
     boxes, numbers = call.input(0, f32), lang.var(f32.x(4 + rotated))
     first, step = boxes.at(row).as_constant(), boxes.strides[1]
     with lang.when(rotated or (step != f32.size) | ~is_aligned(boxes.data) | (boxes.strides[0] & 15 != 0)):
-        numbers.value = numbers.type([first.offset(step * column)[0] for column in range(4 + rotated)])
+        numbers.value = f32.x(4 + rotated)([first.offset(step * column)[0] for column in range(4 + rotated)])
     if not rotated:
         with lang.otherwise():
             numbers.value = first.load(4, align=16)

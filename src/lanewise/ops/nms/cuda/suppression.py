@@ -69,7 +69,7 @@ class _Entries:
     def get(self, index: Value) -> tuple[Candidate, Value]:
         """With its `least_overlap`."""
         corners, rest, *more = (self._vector(index, k).load(4, align=16) for k in range(4 if self.rotated else 2))
-        shape = Rotated(*more[0], more[1][0], more[1][1]) if self.rotated else None
+        shape = Rotated._make([*more[0], *more[1][:2]]) if self.rotated else None
         return Candidate(lang.split(rest, 2)[0].view(u64), rest[2].view(i32), corners, shape), rest[3]
 
 
