@@ -14,6 +14,7 @@ app = typer.Typer()
 class Target(StrEnum):
     cpu = "cpu"
     cuda = "cuda"
+    emulator = "emulator"
 
 
 _MODEL_HELP = "An .onnx file, or OWNER/REPOSITORY[/FILE.onnx] on the Hugging Face hub."
@@ -31,7 +32,9 @@ Changes = Annotated[
 ]
 Score = Annotated[float | None, typer.Option(help="Keep only what scores above this. The preset has a default.")]
 Draw = Annotated[Path | None, typer.Option(metavar="DIR", help="Write a copy of each input with the results drawn.")]
-On = Annotated[Target, typer.Option("--target", help="Where the preprocessing and the decoding run.")]
+On = Annotated[
+    Target, typer.Option("--target", help="Where pre- and postprocessing run. emulator runs the GPU kernels, slowly.")
+]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each image or frame.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 

@@ -15,6 +15,7 @@ from lanewise.cli.output import print_json, print_rows
 from lanewise.codegen import cache
 from lanewise.codegen.tiers import active_tier, host_tiers
 from lanewise.contract.errors import Error
+from lanewise.runtime.devices.opening import open_device
 from lanewise.runtime.threads import usable_cores
 from lanewise.vision.preset_catalog import CATALOG
 
@@ -43,7 +44,7 @@ def show_info(as_json: bool) -> None:
             ("Lanewise", "{lanewise}, on Python {python} and LLVM {llvm}".format(**facts)),
             ("CPU", "{cpu}, {cores} usable cores".format(**facts)),
             ("Tier", f"{facts['tier']} (this CPU runs {', '.join(facts['tiers'])})"),
-            ("GPU", "usable" if gpu["usable"] else f"not usable: {gpu['reason']}"),
+            ("GPU", "{model}, {arch}".format(**gpu) if gpu["usable"] else f"not usable: {gpu['reason']}"),
             ("Cache", f"{stored['folder']}: {stored['kernels']} kernels, {stored['bytes'] / 2**20:.1f} MiB"),
             ("Operations", ", ".join(facts["operations"])),
             ("Presets", ", ".join(facts["presets"])),
@@ -57,10 +58,10 @@ def show_info(as_json: bool) -> None:
 
 def _gpu() -> dict[str, Any]:
     try:
-        lanewise.Preprocess(source="rgb", fit="pad", target="cuda")
+        device = open_device("cuda")
     except Error as error:
-        return {"usable": False, "reason": error.message}
-    return {"usable": True, "reason": None}
+        return {"usable": False, "reason": error.message, "model": None, "arch": None}
+    return {"usable": True, "reason": None, "model": device.model, "arch": device.arch}
 
 
 def _cache() -> dict[str, Any]:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.arrays import as_array
 from lanewise.contract.dtypes import DTYPES
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import Geometry
@@ -102,13 +101,14 @@ class BoxDecoder(Everyday[_Prepared]):
     def _arrays(self, outputs: Any) -> list[NDArray[Any]]:
         if type(outputs) is not list and not isinstance(outputs, list | tuple):
             if not isinstance(outputs, Mapping):
-                return [as_array(outputs, "outputs", "boxdecode")]
+                return [self._place.view(outputs, "outputs", "boxdecode")]
             names = list(outputs) if len(outputs) == 1 else names_in(outputs, self._head, self._params.task)
             outputs = [outputs[name] for name in names]
         for output in outputs:
             if type(output) is not np.ndarray:
                 heads = expected_heads(self._head, self._params.task, len(outputs))
-                return [as_array(each, head.name, "boxdecode") for each, head in zip(outputs, heads, strict=True)]
+                pairs = zip(outputs, heads, strict=True)
+                return [self._place.view(each, head.name, "boxdecode") for each, head in pairs]
         return list(outputs)
 
     def _run(

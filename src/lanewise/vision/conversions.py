@@ -1,16 +1,16 @@
-"""One-line conversions between number formats."""
+"""One-line conversions between number formats. An array on a device is converted there, into a device buffer."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from lanewise.authoring import Operation
-from lanewise.contract.arrays import as_array
 from lanewise.contract.dtypes import dtype_name
 from lanewise.contract.errors import Error
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import cast as cast_op
 from lanewise.ops import dequant, quant
+from lanewise.vision.places import HOST, place_of
 from lanewise.vision.recent_plans import plan_for
 
 
@@ -49,12 +49,13 @@ def dequantize(
 
 
 def _convert(operation: Operation[Any], name: str, given: Any, dtype: Any, out: Any, **fields: Any) -> Any:
+    place = place_of(given, out, operation.name)
     try:
-        source = as_array(given, name)
-        result = TensorSpec(source.shape, dtype).empty() if out is None else as_array(out, "out")
+        source = place.view(given, name)
+        result = place.empty(TensorSpec(source.shape, dtype)) if out is None else place.view(out, "out")
         plan = plan_for(operation, source, result, dtype=dtype_name(dtype), **fields)
     except Error as error:
         error.operation = operation.name
         raise
-    operation.execute(plan, (source,), (result,))
+    (operation if place is HOST else place).execute(plan, (source,), (result,))
     return result if out is None else out

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.contract.arrays import as_array
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
+from lanewise.contract.spec import TensorSpec
 from lanewise.ops import histogram as histogram_op
 from lanewise.ops.histogram.plan import LEVELS
+from lanewise.vision.places import HOST, place_of
 from lanewise.vision.recent_plans import plan_for
 
 # By an image's rank, the indices that give it and its counts the axes that the operation takes.
@@ -21,15 +22,20 @@ def histogram(image: Any, out: Any = None) -> Any:
 
     `[h, w]` gives `[256]`, `[h, w, c]` gives `[c, 256]`, and `[b, h, w, c]` gives `[b, c, 256]`.
     """
-    pixels = as_array(image, "image", "histogram")
+    place = place_of(image, out, "histogram")
+    pixels = place.view(image, "image", "histogram")
     if pixels.ndim not in _NEW_AXES:
         message = f"image must have shape [h, w], [h, w, c] or [b, h, w, c], got {pixels.shape}"
         raise InvalidRequest(message, operation="histogram", field="image")
     shape = (LEVELS,) if pixels.ndim == 2 else (*pixels.shape[:-3], pixels.shape[-1], LEVELS)
-    counts = np.empty(shape, np.int32) if out is None else as_array(out, "out", "histogram")
+    if out is None:
+        counts = np.empty(shape, np.int32) if place is HOST else place.empty(TensorSpec(shape, "int32"))
+    else:
+        counts = place.view(out, "out", "histogram")
     if counts.shape != shape:
         raise InvalidBinding(f"out must have shape {shape}, got {counts.shape}", operation="histogram", field="out")
     image_axes, count_axes = _NEW_AXES[pixels.ndim]
     source, result = pixels[image_axes], counts[count_axes]
-    histogram_op.execute(plan_for(histogram_op.OPERATION, source, result), (source,), (result,))
+    operation = histogram_op.OPERATION
+    (operation if place is HOST else place).execute(plan_for(operation, source, result), (source,), (result,))
     return counts if out is None else out

@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
-from lanewise.contract.errors import InvalidRequest, UnsupportedTarget
+from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.request import Request
+from lanewise.vision.places import OnHost, place_named
 
 Run = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Takes the inputs and the outputs, and returns when the outputs are written."""
@@ -21,12 +22,10 @@ class Everyday(Generic[PreparedT]):
     """A subclass's constructor takes its `settings` as keywords, and `target` and `runtime`."""
 
     def __init__(self, operation: str, target: str, runtime: Any) -> None:
-        if target != "cpu":
-            message = f"has no kernels for target {target!r}; it runs on 'cpu'"
-            raise UnsupportedTarget(message, operation=operation, field="target")
         if runtime is not None and not hasattr(runtime, "prepare"):
             message = f"runtime must be a lanewise.Runtime, got {type(runtime).__name__}"
             raise InvalidRequest(message, operation=operation, field="runtime")
+        self._place = place_named(target, runtime, operation)
         self._target = target
         self._runtime = runtime
         self._prepared: dict[Hashable, PreparedT] = {}
@@ -42,6 +41,8 @@ class Everyday(Generic[PreparedT]):
 
     def _runner(self, request: Request[Any]) -> Run:
         """Safe to call from several threads at once."""
+        if not isinstance(self._place, OnHost):
+            return self._place.runner(request.implementation.check_inference(request))
         if self._runtime is not None:
             run: Run = self._runtime.prepare(request, target=self._target).run
             return run

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.arrays import as_array
 from lanewise.contract.errors import Error, InvalidRequest
 from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
 from lanewise.contract.spec import TensorSpec
@@ -106,7 +105,7 @@ class KeypointDecoder(Everyday[_Prepared]):
             got = f"the names {list(outputs)}" if isinstance(outputs, Mapping) else got
             message = f"outputs must be the list [{', '.join(names)}] or a mapping with those names, got {got}"
             raise InvalidRequest(message, operation=_OPERATION, field="outputs")
-        return [as_array(head, name, _OPERATION) for head, name in zip(outputs, names, strict=True)]
+        return [self._place.view(head, name, _OPERATION) for head, name in zip(outputs, names, strict=True)]
 
     def _prepare(self, heads: Sequence[NDArray[Any]]) -> _Prepared:
         try:

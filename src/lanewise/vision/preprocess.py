@@ -9,8 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lanewise.contract.arrays import as_array
-from lanewise.contract.binding import overlap
+from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.dtypes import DTYPES, dtype_name
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
@@ -85,9 +84,9 @@ class Preprocess(Everyday[_Prepared]):
             planes, given = [frame], out
             prepared = self._prepared.get(key) or self._remember(key, self._prepare(planes, out, self._params))
         else:
-            planes, given = _planes(frame), None if out is None else as_array(out, "out", _NAME)
+            planes, given = self._planes(frame), None if out is None else self._place.view(out, "out", _NAME)
             prepared = self._prepared_for(planes, given, self._params)
-        tensor = prepared.request.outputs[0].empty() if given is None else given
+        tensor = self._place.empty(prepared.request.outputs[0]) if given is None else given
         prepared.run(planes, [tensor])
         return tensor if out is None else out, prepared.geometry
 
@@ -95,16 +94,18 @@ class Preprocess(Everyday[_Prepared]):
         """One tensor for frames of any sizes. Where the canvas follows the picture, all get one that holds each."""
         if not isinstance(frames, Iterable):
             raise InvalidBinding(f"frames must be a list, got {type(frames).__name__}", operation=_NAME, field="frames")
-        sources = [_planes(frame) for frame in frames]
+        sources = [self._planes(frame) for frame in frames]
         params = self._common_canvas(sources)
         canvas = self._prepared_for(sources[0], None, params).geometry if sources else params
         shape = tensor_shape(params, len(sources), canvas.width or 0, canvas.height or 0)
-        tensor = TensorSpec(shape, params.dtype).empty() if out is None else as_array(out, "out", _NAME)
+        tensor = (
+            self._place.empty(TensorSpec(shape, params.dtype)) if out is None else self._place.view(out, "out", _NAME)
+        )
         _require_out(tensor, shape, params.dtype)
         parts = [tensor[number : number + 1] for number in range(len(sources))]
         # Every frame is admitted before the first is written.
         steps = [self._prepared_for(planes, part, params) for planes, part in zip(sources, parts, strict=True)]
-        if out is not None and any(overlap(plane, tensor) for planes in sources for plane in planes):
+        if out is not None and any(self._place.overlap(plane, tensor) for planes in sources for plane in planes):
             raise InvalidBinding("out overlaps a frame; give it memory of its own", operation=_NAME, field="out")
         for step, planes, part in zip(steps, sources, parts, strict=True):
             step.run(planes, [part])
@@ -112,14 +113,20 @@ class Preprocess(Everyday[_Prepared]):
 
     def crops(self, frame: Any, boxes_xyxy: ArrayLike, out: Any = None) -> tuple[Any, Geometries]:
         """One image for each box `[n, 4]` of the frame. Fractional boxes grow to whole pixels; outside is `pad`."""
-        inputs = [*_planes(frame), _regions(boxes_xyxy)]
-        given = None if out is None else as_array(out, "out", _NAME)
+        if type(boxes_xyxy) is not np.ndarray and is_on_device(boxes_xyxy):
+            boxes_xyxy = self._place.host_array(boxes_xyxy, "boxes_xyxy", _NAME)
+        inputs = [*self._planes(frame), _regions(boxes_xyxy)]
+        given = None if out is None else self._place.view(out, "out", _NAME)
         prepared = self._prepared_for(inputs, given, self._params, regions=True)
-        tensor = prepared.request.outputs[0].empty() if given is None else given
+        tensor = self._place.empty(prepared.request.outputs[0]) if given is None else given
         placement = np.empty(prepared.request.outputs[1].shape, np.int32)
         prepared.run(inputs, [tensor, placement])
         width, height = self._params.width or 0, self._params.height or 0
         return tensor if out is None else out, Geometries(placement, width=width, height=height)
+
+    def _planes(self, frame: Any) -> list[NDArray[Any]]:
+        planes = frame if isinstance(frame, tuple | list) else [frame]
+        return [self._place.view(plane, "frame", _NAME) for plane in planes]
 
     def _prepared_for(
         self, inputs: Sequence[NDArray[Any]], out: NDArray[Any] | None, params: preproc.Params, *, regions: bool = False
@@ -181,10 +188,6 @@ def _spec(array: NDArray[Any]) -> TensorSpec:
     except InvalidRequest:
         message = f"frame must be uint8 pixels, got {array.dtype} with shape {array.shape}"
         raise InvalidRequest(message, operation=_NAME, field="frame") from None
-
-
-def _planes(frame: Any) -> list[NDArray[Any]]:
-    return [as_array(plane, "frame", _NAME) for plane in (frame if isinstance(frame, tuple | list) else [frame])]
 
 
 def _geometry(placement: Sequence[int], width: int, height: int) -> Geometry:

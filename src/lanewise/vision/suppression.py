@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.arrays import as_array
+from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import nms as nms_op
 from lanewise.ops.nms.workspace import MAX_BOXES
+from lanewise.vision.places import HOST, place_of
 
 
 def nms(
@@ -28,7 +29,10 @@ def nms(
     """The indices of the boxes that survive greedy suppression, best first. Non-finite boxes and scores are left out.
 
     Boxes of different `class_id` never suppress each other. With `rotated`, a box is centre, size and radians.
+    Boxes on a device are suppressed there.
     """
+    if (place := place_of(boxes_xyxy, scores, "nms")) is not HOST:
+        return _on_device(place, boxes_xyxy, scores, class_id, iou=iou, max_output=max_output, rotated=rotated)
     boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if rotated else 4
     if boxes.shape == (0,):
         boxes = boxes.reshape(0, columns)
@@ -51,6 +55,22 @@ def nms(
         inputs[2][:count] = _groups(_numbers(class_id, "class_id", count))
     index, summary = np.empty(plan.request.outputs[0].shape, np.int64), np.empty(3, np.int64)
     nms_op.execute(plan, inputs, (index, summary))
+    return index[: summary.item(0)]
+
+
+def _on_device(place: Any, boxes: Any, scores: Any, class_id: Any, **fields: Any) -> NDArray[np.int64]:
+    """An input that is not of the kernel's dtype is converted on the host."""
+    inputs = []
+    for field, given in (("boxes", boxes), ("scores", scores), ("class_id", class_id))[: 2 + (class_id is not None)]:
+        array = place.view(given, field, "nms") if is_on_device(given) else _numbers(given, field)
+        if array.dtype != (dtype := np.int32 if field == "class_id" else np.float32):
+            array = _numbers(place.host_array(array, field, "nms"), field)
+            array = (_groups(array) if field == "class_id" else array).astype(dtype)
+        inputs.append(array)
+    specs, params = [TensorSpec.of(array) for array in inputs], nms_op.Params(**fields)
+    plan = nms_op.check_inference(nms_op.Request(specs, nms_op.output_specs(specs, params), params))
+    index, summary = np.empty(plan.request.outputs[0].shape, np.int64), np.empty(3, np.int64)
+    place.runner(plan)(inputs, (index, summary))
     return index[: summary.item(0)]
 
 

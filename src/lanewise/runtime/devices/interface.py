@@ -66,6 +66,7 @@ class Device(ABC):
 
     name: str
     """As `Runtime(device=)` takes it."""
+    model = "PTX emulator"
     arch: str
     """What kernels are compiled for."""
     ordinal: int | None = None

@@ -1,0 +1,69 @@
+"""How the everyday objects and the one-line functions reach a device. Imported when one is first asked for."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from lanewise.contract.arrays import as_array, is_on_device
+from lanewise.contract.binding import overlap
+from lanewise.contract.errors import Error
+from lanewise.contract.plan import Plan
+from lanewise.contract.spec import TensorSpec
+from lanewise.runtime.devices import buffers
+from lanewise.runtime.devices.borrowing import as_buffer
+from lanewise.runtime.devices.buffers import DeviceBuffer, Outline
+from lanewise.runtime.devices.direct import DirectCall
+from lanewise.runtime.devices.interface import Device
+from lanewise.runtime.devices.opening import open_device
+
+
+class OnDevice:
+    """The device's counterpart of `OnHost`. Inputs may be on either side."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    @classmethod
+    def named(cls, target: str, runtime: Any, operation: str) -> OnDevice:
+        """Plain "cuda" means the runtime's device, if it has one."""
+        try:
+            return cls(
+                runtime._attached.device if target == "cuda" and runtime and runtime.device else open_device(target)
+            )
+        except Error as error:
+            error.operation, error.field = operation, "target"
+            raise
+
+    @classmethod
+    def holding(cls, array: Any, operation: str) -> OnDevice:
+        """The CUDA array interface does not say which GPU, so it stands for the first."""
+        if isinstance(array, DeviceBuffer):
+            return cls(array._device)
+        ordinal = array.__dlpack_device__()[1] if hasattr(array, "__dlpack_device__") else 0
+        return cls.named(f"cuda:{ordinal}", None, operation)
+
+    def view(self, value: Any, field: str, operation: str | None = None) -> Any:
+        if is_on_device(value):
+            return as_buffer(self._device, value, field, operation)
+        return as_array(value, field, operation)
+
+    def host_array(self, value: Any, field: str, operation: str) -> Any:
+        array = self.view(value, field, operation)
+        return array.numpy() if isinstance(array, DeviceBuffer) else array
+
+    def empty(self, spec: TensorSpec) -> Any:
+        return buffers.empty(self._device, spec)
+
+    def overlap(self, first: Any, second: Any) -> bool:
+        pair: list[Any] = [Outline(each) if isinstance(each, DeviceBuffer) else each for each in (first, second)]
+        return overlap(*pair)
+
+    def runner(self, plan: Plan[Any]) -> DirectCall:
+        return DirectCall(self._device, plan)
+
+    def execute(self, plan: Plan[Any], inputs: Any, outputs: Any) -> None:
+        _recent_call(self._device, plan)(inputs, outputs)
+
+
+_recent_call = functools.lru_cache(maxsize=64)(DirectCall)

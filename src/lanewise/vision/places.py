@@ -1,0 +1,49 @@
+"""Where an everyday call works: on the host, or on a device."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise.contract.arrays import as_array, is_on_device
+from lanewise.contract.binding import overlap
+from lanewise.contract.errors import UnsupportedTarget
+from lanewise.contract.spec import TensorSpec
+
+if TYPE_CHECKING:
+    from lanewise.vision.on_device import OnDevice
+
+
+class OnHost:
+    def __init__(self) -> None:
+        self.view = self.host_array = as_array
+        self.empty = TensorSpec.empty
+        self.overlap = overlap
+
+
+HOST = OnHost()
+
+
+def place_named(target: str, runtime: Any, operation: str) -> OnHost | OnDevice:
+    if not isinstance(target, str) or not re.fullmatch(r"cpu|emulator|cuda(:[0-9]{1,4})?", target):
+        message = f"has no kernels for target {target!r:.80}; it runs on 'cpu', 'cuda', 'cuda:N' and 'emulator'"
+        raise UnsupportedTarget(message, operation=operation, field="target")
+    if target == "cpu":
+        return HOST
+    from lanewise.vision.on_device import OnDevice
+
+    return OnDevice.named(target, runtime, operation)
+
+
+def place_of(first: Any, second: Any, operation: str) -> Any:
+    """A one-line function works on the device that holds either of its arrays."""
+    if type(first) is np.ndarray and (second is None or type(second) is np.ndarray):
+        return HOST
+    for array in (first, second):
+        if is_on_device(array):
+            from lanewise.vision.on_device import OnDevice
+
+            return OnDevice.holding(array, operation)
+    return HOST
