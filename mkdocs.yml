@@ -45,6 +45,10 @@ nav:
   - Using Lanewise:
       - getting-started.md
       - from-opencv.md
+      - presets.md
+      - cli.md
+      - integrations.md
+      - gpu.md
       - export.md
       - requests.md
       - runtime.md
