@@ -163,7 +163,7 @@ def _assemble(saved: _Saved, model: Model | None, changes: dict[str, Any], **whe
         *({key: changes[key] for key in keys if key in changes} for keys in (_PRE_KEYWORDS, post_keywords))
     )
     pre_changes = given.pre if model is None else _with_demands(saved.pre, given.pre, model)
-    pre, post = Preprocess(**_changed(saved.pre, pre_changes), **where), None
+    pre, post = Preprocess(**changed_keywords(saved.pre, pre_changes), **where), None
     if decoder is not None:
         stated = model.task if model is not None and decoder is BoxDecoder and "task" not in post_base else {}
         keywords = {"profile": None, **post_base, **stated, **(given.post or {})}
@@ -175,7 +175,7 @@ def _assemble(saved: _Saved, model: Model | None, changes: dict[str, Any], **whe
     return Preset(pre=pre, post=post, name=saved.name, input_name=model.input.name, output_names=outputs or None)
 
 
-def _changed(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def changed_keywords(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with the changes, and with what they imply for the keywords that they leave alone."""
     implied: dict[str, Any] = {}
     sides = [changes.get(side, base.get(side)) for side in ("width", "height")]
