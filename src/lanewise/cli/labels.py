@@ -93,7 +93,8 @@ def _from_lines(text: str, classes: int | None) -> Labels:
     numbered = [_NUMBERED.fullmatch(line) for line in filled]
     if len(numbered) > 1 and not numbered[0] and re.match(r"(?i)\W*(id|index|class\w*|number)\W+\w", filled[0]):
         del numbered[0]
-    if any(numbered) and all(numbered):
+    # Ids start at 0 or 1, which tells them from names such as "20 km/h".
+    if all(numbered) and any(found and int(found[1]) <= 1 for found in numbered):
         labels = {int(found[1]): _unquoted(found[2]) for found in numbered if found}
         if len(labels) < len(numbered):
             raise ValueError("a class id occurs twice")

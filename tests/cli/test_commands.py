@@ -1,0 +1,98 @@
+"""`keypoints`, `preprocess`, `inspect`, `bench` and `info`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+from PIL import Image
+
+import lanewise as lw
+from tests.cli.stand_ins import save_detector, save_photo
+from tests.vision.stand_in_models import constant_model
+
+
+def test_keypoints_are_printed_in_frame_pixels_and_drawn(lanewise):
+    logits = np.zeros((1, 65, 8, 8), np.float32)
+    logits[0, 64], logits[0, 10, 3, 5] = 20, 40
+    Path("model.onnx").write_bytes(
+        constant_model([1, 1, 64, 64], {"d": np.ones((1, 4, 8, 8), np.float32), "s": logits})
+    )
+    save_photo("a.png")
+    (line,) = lanewise("keypoints model.onnx a.png -p superpoint --json --descriptors --draw out").lines
+    assert (line["xy"], line["score"], line["descriptors"]) == ([[84, 50]], [1], [[0.5] * 4])
+    assert Image.open("out/a.keypoints.png").getpixel((84, 50)) != (40, 40, 40)
+
+
+@pytest.mark.parametrize("options", ["", "--set color=bgr --set layout=nhwc --set mean=0.4,0.5,0.6"])
+def test_preprocess_saves_the_tensor_and_a_preview_in_true_colours(lanewise, options):
+    Image.fromarray(photo := skimage.data.chelsea()).save("cat.png", compress_level=0)
+    (line,) = lanewise(f"preprocess cat.png -p ultraface -o out --json {options}").lines
+    resized = cv2.resize(photo, (320, 240))
+    np.testing.assert_array_equal(Image.open(line["preview"]), resized)
+    assert list(np.load("out/cat.npy").shape) == line["shape"] and line["geometry"]["source_width"] == 451
+    if not options:
+        np.testing.assert_array_equal(np.load("out/cat.npy")[0].transpose(1, 2, 0), (resized - 127.0) / 128)
+
+
+def test_inspect_lists_ports_presets_and_what_shapes_cannot_tell(lanewise):
+    save_detector(extra=[1] * 32, outputs={"output1": (1, 32, 16, 16)})
+    (report,) = lanewise("inspect model.onnx --json").lines
+    assert report["inputs"] == [{"name": "images", "dtype": "float32", "shape": [1, 3, 64, 64]}]
+    assert report["presets"][0] == {"name": "yolov8", "changes": {"task": "segment"}, "classes": 3, "named": True}
+    assert "takes the outputs" in report["refused"]["yunet"]
+    text = lanewise("inspect model.onnx").out
+    assert "--preset yolov8 --set task=segment" in text and "Shapes cannot tell" in text
+
+
+def test_inspect_explains_a_model_that_takes_no_image(lanewise):
+    Path("text.onnx").write_bytes(constant_model([1, "tokens"], {"y": (1, 8)}, dtype="int64"))
+    result = lanewise("inspect text.onnx")
+    assert result.code == 0 and "No preset fits" in result.out and "four axes" in result.out
+
+
+@pytest.mark.parametrize(
+    ("file", "first"),
+    [
+        ("yolox_nano", "yolox"),
+        ("yunet_n_dynamic", "yunet"),
+        ("ultraface_rfb320_raw", "ultraface"),
+        ("xfeat_256x320", "xfeat"),
+    ],
+)
+def test_inspect_puts_a_real_models_preset_first(lanewise, models, file, first):
+    assert lanewise("inspect --json", models / f"{file}.onnx").lines[0]["presets"][0]["name"] == first
+
+
+def test_bench_times_each_stage_that_it_can(lanewise):
+    save_detector()
+    save_photo("a.png", 50, 40)
+    (alone,) = lanewise("bench -p yolov8 --frame 101x61 --set source=i420 --seconds 0 --json").lines
+    assert (alone["source"], alone["width"], alone["height"], [*alone["stages"]]) == ("i420", 101, 61, ["preprocess"])
+    lines = lanewise("bench -p yolov8 --frame a.png --model model.onnx --seconds 0").out.splitlines()
+    assert "50x40" in lines[0] and [line.split()[0] for line in lines[2:5]] == ["preprocess", "model", "decode"]
+    assert [lanewise(f"bench -p clip --frame {frame}").code for frame in ("big", "0x9")] == [2, 2]
+
+
+def test_info_reports_this_process(lanewise):
+    (facts,) = lanewise("info --json").lines
+    assert facts["tier"] in facts["tiers"] and facts["operations"] == lw.operations()
+    assert Path(facts["cache"]["folder"]).parent == Path(os.environ["LANEWISE_CACHE_DIR"])
+    assert facts["tier"] in lanewise("info").out
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_only_the_results(tmp_path):
+    for name in "ab":
+        save_photo(tmp_path / "in" / f"é{name}.png")
+    terminal, screen = os.openpty()
+    command = [sys.executable, "-c", "from lanewise.cli import main; main()", "preprocess", "in", "-p", "ultraface"]
+    environment = os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=screen, env=environment, check=True)
+    assert b"/2" in os.read(terminal, 1 << 16)
+    assert [line.split(b":")[0] for line in done.stdout.splitlines()] == [rb"in/\xe9a.png", rb"in/\xe9b.png"]
+    os.close(terminal)
+    os.close(screen)
