@@ -86,6 +86,8 @@ def test_a_new_size_brings_the_fit_that_goes_with_it(name, changes, implied):
     ("name", "changes", "message"),
     [
         ("yolov88", {}, "did you mean 'yolov8'"),
+        ("YOLO11n", {}, "did you mean 'yolov8'"),
+        ("yolov10", {}, "did you mean 'end_to_end'"),
         (None, {}, "name must be one of"),
         ("yolox", {"scor": 1}, "unknown keyword 'scor'; did you mean 'score'"),
         ("clip", {"iou": 0.5}, "unknown keyword 'iou'"),

@@ -16,6 +16,7 @@ import msgspec
 from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.files import replacing
 from lanewise.ops import preproc
+from lanewise.ops.boxdecode.catalog import suggestion
 from lanewise.ops.superpoint.request import DEFAULTS as KEYPOINT_PROFILES
 from lanewise.registry import json_object
 from lanewise.vision import boxes
@@ -97,8 +98,7 @@ def preset(name: str, *, session: Any = None, target: str = "cpu", runtime: Any 
 def fit_preset(name: str, model: Model | None, changes: dict[str, Any], **where: Any) -> Preset:
     """`preset` for a `Model`, which remembers its outputs from one preset to the next."""
     if not isinstance(name, str) or name not in CATALOG:
-        near = difflib.get_close_matches(str(name).lower(), CATALOG, 1)
-        hint = f" (did you mean {near[0]!r}?)" if near else ""
+        hint = suggestion(str(name), CATALOG)
         _refuse(f"name must be one of {', '.join(CATALOG)}, got {reprlib.repr(name)}{hint}", "name")
     pre, post = CATALOG[name]
     saved = _Saved(version=JSON_VERSION, name=name, pre=dict(pre), post=None if post is None else dict(post))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import difflib
+import re
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -35,8 +37,14 @@ def _pyramid_anchors(stride: int) -> tuple[tuple[float, float], ...]:
     return tuple((side * aspect**0.5, side / aspect**0.5) for side in sides for aspect in (1, 2, 0.5))
 
 
-_RAW_YOLO = (_level_maps("box", "box"), _level_maps("cls", "classes"), _level_maps("sum", optional=True))
-_RAW_MASKS = (_level_maps("mask", "coefficients"), _PROTOTYPES)
+_RAW_YOLO = (
+    _level_maps("box", "box"),
+    _level_maps("cls", "classes"),
+    _level_maps("sum", optional=True),
+    _level_maps("kps", "keypoints"),
+    _level_maps("mask", "coefficients"),
+    _PROTOTYPES,
+)
 _QUERIES = (_rows("logits", "classes"), _rows("pred_boxes", "box"))
 
 _ALL = (
@@ -60,7 +68,7 @@ _ALL = (
     ),
     Profile(
         name="yolo_dfl",
-        outputs=(*_RAW_YOLO, _level_maps("kps", "keypoints"), *_RAW_MASKS),
+        outputs=_RAW_YOLO,
         strides=_STRIDES,
         activation="sigmoid",
         box="distances",
@@ -71,11 +79,13 @@ _ALL = (
     ),
     Profile(
         name="yolo_ltrb",
-        outputs=(*_RAW_YOLO, *_RAW_MASKS),
+        outputs=_RAW_YOLO,
         strides=_STRIDES,
         activation="sigmoid",
         box="distances",
         cell_center=0.5,
+        keypoint_center=0.5,
+        keypoint_score="logit",
     ),
     Profile(
         name="yolov5_raw",
@@ -164,3 +174,14 @@ _ALL = (
 )
 
 PROFILES: Mapping[str, Profile] = MappingProxyType({profile.name: profile for profile in _ALL})
+
+# The nearest spelling to "yolo11" is "yolox", whose head is another one.
+_YOLO_VERSIONS = {"yolov5": (5, 7), "yolov8": (8, 9, 11, 12), "end_to_end": (10, 26)}
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A hint to add to the refusal of a profile's or a preset's name, or nothing."""
+    numbered = re.match(r"yolo[-_ ]?v?(\d{1,2})", name.lower())
+    near = [profile for profile, versions in _YOLO_VERSIONS.items() if numbered and int(numbered[1]) in versions]
+    near = near or difflib.get_close_matches(name.lower(), known, 1)
+    return f" (did you mean {near[0]!r}?)" if near else ""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from typing import ClassVar, Literal
 
 from lanewise import authoring
-from lanewise.ops.boxdecode.catalog import PROFILES
+from lanewise.ops.boxdecode.catalog import PROFILES, suggestion
 from lanewise.ops.boxdecode.priors import PriorsName
 from lanewise.ops.boxdecode.profile import MAX_SIDE, Activation, Anchors, Layout, Profile, Task
 from lanewise.ops.nms.workspace import MAX_BOXES
@@ -64,8 +63,7 @@ class Params(authoring.Params, frozen=True, kw_only=True):
 
     def check(self) -> None:
         if isinstance(self.profile, str) and self.profile not in PROFILES:
-            near = difflib.get_close_matches(self.profile, PROFILES, 1)
-            hint = f" (did you mean {near[0]!r}?)" if near else ""
+            hint = suggestion(self.profile, PROFILES)
             self.refuse("profile", f"must be a Profile or one of {', '.join(PROFILES)}{hint}")
         self._check_ranges()
         self._check_against(self.head)
