@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test test-full test-arm lint docs demo bench clean
+.PHONY: test test-full test-arm test-gpu lint docs demo bench clean
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
@@ -15,6 +15,12 @@ ARM_TESTS := tests/contract tests/codegen tests/lang tests/authoring tests/ops t
 test-arm: $(VENV)/.package
 	$(BIN)/python tools/arm_env.py
 	build/arm/python -m pytest -q -n 2 $(or $(ARGS),$(ARM_TESTS))
+
+# GPU_PYTHON names an interpreter that has the requirements already, and DEVICE another card: make test-gpu DEVICE=cuda:1
+GPU_TESTS := $(wildcard tests/*/test_cuda*.py tests/ops/*/test_cuda*.py)
+test-gpu: $(if $(GPU_PYTHON),,$(VENV)/.gpu)
+	LANEWISE_TEST_DEVICE=$(or $(DEVICE),cuda) PYTHONPATH=src \
+		$(or $(GPU_PYTHON),$(BIN)/python) -m pytest -q -rsf -m "" $(or $(ARGS),$(GPU_TESTS))
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -41,6 +47,6 @@ $(VENV)/.package: pyproject.toml
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.
-$(addprefix $(VENV)/.,demo test lint docs full peers): $(VENV)/.%: $(VENV)/.package
+$(addprefix $(VENV)/.,demo test gpu lint docs full peers): $(VENV)/.%: $(VENV)/.package
 	$(BIN)/pip install -q --group $*
 	touch $@

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import lanewise as lw
-from benchmarks.harness import Race, case, optional, prepared
+from benchmarks.harness import Race, case, gpu, optional, prepared
 from benchmarks.harness.inputs import aligned, normal
 from lanewise.ops import cast
 
@@ -51,6 +51,19 @@ def convert(source, dtype, shape=TENSOR, channels_last=False, to_channels_last=F
         read=x.nbytes,
         written=out.nbytes,
     )
+
+
+@case("cuda/cast/one-image", "float32", "float16", TENSOR)
+@case("cuda/cast/from-float16", "float16", "float32")
+@case("cuda/cast/float8", "float32", "float8_e4m3fn")
+@case("cuda/cast/bfloat16", "float32", "bfloat16")
+@case("cuda/cast/float16", "float32", "float16")
+def convert_on_gpu(source, dtype, shape=(64, *TENSOR)):
+    """The default shape is larger than any GPU's cache."""
+    gpu.runtime()
+    x = normal(*shape).astype(source)
+    request = lw.make_request("cast", [lw.TensorSpec.of(x)], params={"dtype": dtype})
+    return gpu.race(request, [x], lambda x: partial(torch.empty_like(x, dtype=getattr(torch, dtype)).copy_, x))
 
 
 @case("call/checked")

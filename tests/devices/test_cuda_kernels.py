@@ -1,0 +1,89 @@
+"""A user's own kernels, and the probes of the PTX families, launched by the runtime."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import lang, ptx
+from lanewise.lang import Ptr, f32, u8, u32
+from tests.harness.device import CARD
+from tests.ptx.calls.probes import PROBES
+
+Line = lang.Record(slope=f32, offset=lang.f64)
+
+
+@lang.kernel(block=32)
+def affine(flag: u8, x: Ptr[f32], line: Line, y: Ptr[f32], count: u32) -> None:
+    index = ptx.sreg("%ctaid.x") * 32 + ptx.sreg("%tid.x")
+    staged = lang.dynamic_shared(f32) + ptx.sreg("%tid.x")
+    staged[0] = line.offset.to(f32) + flag.to(f32)
+    ptx.block.sync()
+    with lang.when(index < count):
+        y[index] = x[index] * line.slope + staged[0]
+
+
+def bind(runtime, x, y, **changes):
+    args = [1, x, {"slope": 2, "offset": 0.5}, y, 40]
+    return runtime.bind_kernel(affine, **{"grid": 2, "args": args, "shared_bytes": 50_000, **changes})
+
+
+def test_a_kernel_runs_as_a_job_and_in_a_sequence(runtime):
+    x = runtime.upload(np.arange(40, dtype=np.float32))
+    y = runtime.empty(x.spec)
+    bind(runtime, x, y, reads=["x"]).run()
+    assert y.numpy().tolist() == [2 * k + 1.5 for k in range(40)]
+    runtime.sequence([bind(runtime, y, y), bind(runtime, y, x), bind(runtime, x, x, grid=0)]).run()
+    assert x.numpy().tolist() == [8 * k + 10.5 for k in range(40)]
+
+
+def test_a_launch_is_checked(runtime):
+    x = runtime.upload(np.zeros(40, np.float32))
+    for message, changes in {
+        "takes 5 arguments": {"args": [x]},
+        "grid must be one to three integers": {"grid": (1, 65536)},
+        "block must be the kernel's own": {"block": 64},
+        "shared_bytes must be a number of bytes": {"shared_bytes": -1},
+        "1000000 bytes of dynamic shared memory": {"shared_bytes": 1_000_000},
+        "reads must list some of": {"reads": ["z"]},
+    }.items():
+        with pytest.raises(lw.Error, match=message):
+            bind(runtime, x, x, **changes)
+    for message, misfit in {"on the host": x.numpy(), "array of float32": runtime.upload(np.zeros(40, "i4"))}.items():
+        with pytest.raises(lw.InvalidBinding, match=message):
+            bind(runtime, misfit, x)
+
+
+def launcher(runtime):
+    """Launches as `ptx.emulate` does: on host arrays, which it updates."""
+
+    def launch(kernel, *, args, **geometry):
+        uploads = {}
+
+        def uploaded(value):
+            if isinstance(value, ptx.TensorMap):
+                return dataclasses.replace(value, array=uploaded(value.array))
+            if not isinstance(value, np.ndarray):
+                return value
+            return uploads.setdefault(id(value), (value, runtime.upload(value)))[1]
+
+        runtime.bind_kernel(kernel, args=list(map(uploaded, args)), **geometry).run()
+        for array, buffer in uploads.values():
+            array[...] = buffer.numpy()
+
+    return launch
+
+
+def takes_a_tensor_map(probe):
+    return any(".tensor" in form.family.name for form in probe.forms)
+
+
+@pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.name)
+def test_a_probe_gives_its_result_through_the_driver(request, probe):
+    if not CARD and not takes_a_tensor_map(probe):
+        pytest.skip("needs a GPU; tests/ptx runs it on the emulator")
+    runtime = request.getfixturevalue("gpu")
+    if (arch := runtime._attached.device.arch) not in probe.targets:
+        pytest.skip(f"{arch} lacks its instructions")
+    probe.run(launcher(runtime))
