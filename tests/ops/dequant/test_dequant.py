@@ -5,12 +5,7 @@ import lanewise as lw
 from lanewise.ops import dequant
 from tests import harness
 from tests.ops.quant import reference
-
-CODES = ["int8", "uint8", "int16", "uint16"]
-
-
-def every_code(dtype):
-    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).astype(dtype)
+from tests.ops.quant.values import CODES, every_code
 
 
 def check(q, scale, zero_point, dtype, outputs=None, builds=harness.WIDEST, axis=None):

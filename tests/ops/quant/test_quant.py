@@ -5,19 +5,7 @@ import lanewise as lw
 from lanewise.ops import quant
 from tests import harness
 from tests.ops.quant import reference
-
-CODES = ["int8", "uint8", "int16", "uint16"]
-SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 3e38, -3e38])
-# Quotients at which the short cut's anchor gives out.
-LARGE = np.float32(2**22) * np.float32([0.99, 1, 2, 3, 4, 5.9, 6, 6.1, 7, 12, 1e3, 1e20])
-
-
-def near_every_step(scale, reach=300):
-    """Whole and half multiples of the scale, their neighbours, and values that saturate."""
-    with np.errstate(over="ignore"):
-        middle = np.concatenate([np.arange(-reach, reach, 0.5, np.float32), LARGE, -LARGE]) * np.float32(scale)
-    neighbours = middle.view(np.int32) + np.arange(-9, 10, dtype=np.int32)[:, None]
-    return np.concatenate([neighbours.view(np.float32).ravel(), SPECIAL])
+from tests.ops.quant.values import AXES, CODES, near_every_step
 
 
 def check(x, scale, zero_point, dtype, outputs=None, builds=harness.WIDEST, **options):
@@ -66,18 +54,7 @@ def test_every_tail_length():
         check(values[:length], 0.02, 3, "int8", builds=harness.BOUNDS_CHECKED)
 
 
-@pytest.mark.parametrize(
-    ("shape", "axis", "order"),
-    [
-        ((2, 3, 5, 9), 1, (0, 1, 2, 3)),
-        ((5, 70), -1, (0, 1)),
-        ((7, 9, 3), 2, (0, 1, 2)),
-        ((40, 10), 1, (0, 1)),
-        ((40, 5), 1, (0, 1)),
-        ((7, 9, 3), 0, (2, 0, 1)),
-        ((6, 7, 19), 0, (2, 0, 1)),
-    ],
-)
+@pytest.mark.parametrize(("shape", "axis", "order"), AXES)
 def test_each_index_along_an_axis_has_its_own_scale(shape, axis, order):
     rng = np.random.default_rng(2)
     x = rng.standard_normal(shape, np.float32).transpose(order)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Literal, get_args
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lanewise import authoring, lang
 from lanewise.authoring import (
@@ -71,9 +72,24 @@ def plan_affine(source: TensorSpec, result: TensorSpec, params: AffineParams, co
         if isinstance(given, tuple) and len(given) not in (1, length):
             message = f"{field} must have 1 or {length} numbers for axis {params.axis} of {shape}, got {len(given)}"
             raise InvalidRequest(message, field=field)
-    along = [0] * len(shape)
-    along[params.axis] = 4
-    return plan_walk(shape, [source.strides, along, along, result.strides], [source.itemsize, 4, 4, result.itemsize])
+    return plan_walk(shape, *affine_operands(source, result, params.axis))
+
+
+def affine_operands(source: TensorSpec, result: TensorSpec, axis: int | None) -> tuple[list[Sequence[int]], list[int]]:
+    """The strides and item sizes of the input, of the scales and zero points along any axis, and of the output."""
+    if axis is None:
+        return [source.strides, result.strides], [source.itemsize, result.itemsize]
+    along = [0] * len(source.shape)
+    along[axis] = 4
+    return [source.strides, along, along, result.strides], [source.itemsize, 4, 4, result.itemsize]
+
+
+def affine_numbers(params: AffineParams, shape: Sequence[int]) -> tuple[tuple[float, float], tuple[NDArray[Any], ...]]:
+    """The one scale and zero point, or else zeros and a table of each."""
+    if params.axis is None:
+        return (_only(params.scale), _only(params.zero_point)), ()
+    length = shape[params.axis]
+    return (0, 0), (np.full(length, params.scale, np.float32), np.full(length, params.zero_point, np.int32))
 
 
 def affine_program(plan: Plan[Walk], kernel: Callable[..., None], *options: Hashable) -> Program:
@@ -81,11 +97,8 @@ def affine_program(plan: Plan[Walk], kernel: Callable[..., None], *options: Hash
     request, (access, order) = plan.request, plan.facts
     source, params = request.inputs[0], request.params
     options = (source.dtype, request.outputs[0].dtype, access, *options)
-    if params.axis is None:
-        return Program(kernel, options, _Constants.layout.pack(order, _only(params.scale), _only(params.zero_point)))
-    length = source.shape[params.axis]
-    tables = np.full(length, params.scale, np.float32), np.full(length, params.zero_point, np.int32)
-    return Program(kernel, options, _Constants.layout.pack(order, 0, 0), tables)
+    numbers, tables = affine_numbers(params, source.shape)
+    return Program(kernel, options, _Constants.layout.pack(order, *numbers), tables)
 
 
 def _only(given: float | tuple[float, ...]) -> float:
