@@ -4,7 +4,14 @@ from lanewise.authoring import Operation
 from lanewise.ops.histogram import cpu, plan
 from lanewise.ops.histogram.request import Params, Request
 
-OPERATION = Operation(request=Request, params=Params, admit=plan.admit, output_specs=plan.output_specs, cpu=cpu.program)
+OPERATION = Operation(
+    request=Request,
+    params=Params,
+    admit=plan.admit,
+    output_specs=plan.output_specs,
+    cpu=cpu.program,
+    cuda=f"{__name__}.cuda",
+)
 
 check_inference = OPERATION.check_inference
 output_specs = OPERATION.output_specs

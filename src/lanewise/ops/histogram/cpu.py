@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from lanewise import lang
 from lanewise.authoring import Call, Plan, Program
 from lanewise.lang import Pointer, Value, i32, i64, u8
-from lanewise.ops.histogram.plan import LEVELS
+from lanewise.ops.histogram.plan import LEVELS, rows_of
 
 _TABLES = 16
 # One cache line more than a table, for a load seems to depend on any store that is a multiple of 4,096 bytes away.
@@ -33,11 +33,7 @@ class Step(NamedTuple):
 
 def program(plan: Plan[None]) -> Program:
     image = plan.request.inputs[0]
-    (_, height, width, channels), (_, pitch, pixel_stride, channel_stride) = image.shape, image.strides
-    if width == 1 or (height > 1 and abs(pitch) < abs(pixel_stride)):
-        height, width, pitch, pixel_stride = width, height, pixel_stride, pitch
-    if pitch == width * pixel_stride:
-        height, width = 1, height * width
+    (height, width, pitch, pixel_stride), channels, channel_stride = rows_of(image), image.shape[3], image.strides[3]
     together = max(1, min(channels, _TABLES)) if abs(channel_stride) < abs(pixel_stride) else 1
     # Three channels take 12 tables, not 15, to make whole words.
     pixels = 4 if together == 3 else _TABLES // together

@@ -28,3 +28,13 @@ def admit(request: Request) -> Plan[None]:
     require_count("outputs", request.outputs, ["counts"])
     require_spec("counts", request.outputs[0], counts)
     return Plan(request, inputs=["image"], outputs=["counts"], facts=None)
+
+
+def rows_of(image: TensorSpec) -> tuple[int, int, int, int]:
+    """The height, width, pitch and pixel stride that visit the same pixels in the longest and densest rows."""
+    (_, height, width, _), (_, pitch, pixel_stride, _) = image.shape, image.strides
+    if width == 1 or (height > 1 and abs(pitch) < abs(pixel_stride)):
+        height, width, pitch, pixel_stride = width, height, pixel_stride, pitch
+    if pitch == width * pixel_stride:
+        height, width = 1, height * width
+    return height, width, pitch, pixel_stride
