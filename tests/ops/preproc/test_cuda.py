@@ -1,7 +1,6 @@
 """Preproc's GPU kernel gives the CPU's bits."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -9,15 +8,11 @@ import pytest
 import lanewise as lw
 from lanewise.ops import preproc
 from tests import harness
+from tests.harness import sample
 from tests.ops.preproc import scenes
 from tests.ops.preproc.scenes import FILTERS, FITS, FORMATS, REGIONS, SOURCES, frame_of, noise, planes_of
 
 full = pytest.mark.full
-
-
-def sample(every, *by_default):
-    """All the cases under `full`, and these few always."""
-    return [pytest.param(*case, marks=() if case in by_default else full) for case in every]
 
 
 def check(arrays, *, regions=None, outputs=None, misaligned=False, **fields):
@@ -162,5 +157,5 @@ def test_one_launch_stores_sixteen_bytes_and_nothing_spills(source, resize, dtyp
     text = harness.assembled_ptx(preproc, request)
     assert text.count(".entry lanewise_preproc") == 1
     stores = {"float32": 3, "uint8": 1}.get(dtype, 2)
-    assert len(re.findall(r"st\.global\.(?:v4\.b32|v2\.b64)", text)) == stores
+    assert harness.wide_accesses(text, "st") == stores
     assert "ld.global.nc" in text and ".local" not in text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from tests.ops.superpoint.test_superpoint import noise
+from tests.ops.superpoint.scenes import noise
 
 LOGITS, GRID = noise("superpoint", 4, 17)
 

@@ -5,25 +5,9 @@ import lanewise as lw
 from lanewise.ops import superpoint
 from tests import harness
 from tests.ops.superpoint import reference
+from tests.ops.superpoint.scenes import noise, planted, stored_as
 
 PROFILES = list(reference.DEFAULTS)
-
-
-def noise(profile, rows, columns, depth=40, batch=1, seed=0):
-    rng = np.random.default_rng(seed)
-    logits, grid = (rng.standard_normal((batch, channels, rows, columns), np.float32) for channels in (65, depth))
-    return [2 * logits, grid, rng.uniform(-0.1, 1, (batch, 1, rows, columns)).astype(np.float32)][
-        : 2 + (profile == "xfeat")
-    ]
-
-
-def planted(profile, points, rows=3, columns=17):
-    """Heads that are cold except at `points`, which maps (x, y) to a logit. The rest of a cell has the logit 0."""
-    logits, grid, *reliability = noise(profile, rows, columns)
-    logits[:, :64], logits[:, 64] = -np.inf, 0
-    for (x, y), logit in points.items():
-        logits[0, y % 8 * 8 + x % 8, y // 8, x // 8] = logit
-    return [logits, grid, *map(np.ones_like, reliability)]
 
 
 def decode(profile, heads, builds=harness.BOUNDS_CHECKED, **options):
@@ -171,16 +155,7 @@ _EVERY_FORMAT = [
 @pytest.mark.parametrize(("profile", "dtype", "layout"), _FORMATS + _EVERY_FORMAT)
 def test_every_format_gives_the_bits_of_its_float32_values(profile, dtype, layout):
     for columns in (5, 19):
-        heads, quants = noise(profile, 4, columns), None
-        if "int" in dtype:
-            quants = [(scale, 100 * dtype.startswith("u") + 3) for scale in (0.1, 0.05, 0.01)]
-            stored = [(head / s + z).astype(dtype) for head, (s, z) in zip(heads, quants, strict=True)]
-            heads = [(q.astype(np.float32) - z) * np.float32(s) for q, (s, z) in zip(stored, quants, strict=True)]
-        else:
-            stored = [head.astype(dtype) for head in heads]
-            heads = [head.astype(np.float32) for head in stored]
-        if layout == "nhwc":
-            stored = [head.transpose(0, 2, 3, 1).copy() for head in stored]
+        stored, quants, heads = stored_as(noise(profile, 4, columns), dtype, layout)
         outputs = decode(profile, stored, head_layout=layout, head_quant=quants)
         assert outputs[3][0, 0] > 10
         for output, expected in zip(outputs, decode(profile, heads), strict=True):

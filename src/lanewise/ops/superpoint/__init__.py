@@ -10,6 +10,7 @@ OPERATION = Operation(
     admit=plan.admit,
     output_specs=plan.output_specs,
     cpu=cpu.program,
+    cuda=f"{__name__}.cuda",
     variants={"with_geometry": plan.with_geometry},
 )
 

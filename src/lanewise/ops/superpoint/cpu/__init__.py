@@ -7,26 +7,16 @@ from lanewise.authoring import Call, Plan, Program
 from lanewise.lang import Pointer, Value, f32, i32, u64
 from lanewise.ops.superpoint.cpu.descriptors import describe
 from lanewise.ops.superpoint.cpu.heatmap import write_heatmap
-from lanewise.ops.superpoint.cpu.job import Adjacent, Constants, Head, HeadLayout, Job
+from lanewise.ops.superpoint.cpu.job import Constants, Job
 from lanewise.ops.superpoint.cpu.selection import select_points
 from lanewise.ops.superpoint.equations import to_frame, unpack_position
 from lanewise.ops.superpoint.plan import Facts, HeadFacts
-
-_IDENTITY = (0, 0, 1, 1, 0, 0, 1, 1)
+from lanewise.ops.superpoint.settings import Adjacent, Head, settings_of
 
 
 def program(plan: Plan[Facts]) -> Program:
     params, (heads, has_placement, workspace) = plan.request.params, plan.facts
-    _, depth, rows, columns = heads[1].shape
-    constants = Constants.pack(
-        rows=rows,
-        columns=columns,
-        depth=depth,
-        **params.selection._asdict(),
-        **workspace._asdict(),
-        heads=[HeadLayout.layout.pack(*head.strides[1:], head.scale, head.zero_point) for head in heads],
-        placement=params.geometry.placement if params.geometry else _IDENTITY,
-    )
+    constants = Constants.pack(**settings_of(plan), **workspace._asdict())
     formats = tuple([(head.dtype, _adjacent(head)) for head in heads])
     return Program(kernel, (params.profile, formats, has_placement), constants)
 

@@ -7,8 +7,9 @@ import math
 
 from lanewise import lang
 from lanewise.lang import Pointer, Value, f32
-from lanewise.ops.superpoint.cpu.job import Head, Job, transposed_lanes
+from lanewise.ops.superpoint.cpu.job import Job, transposed_lanes
 from lanewise.ops.superpoint.equations import CELL, CLASSES, softmax_term
+from lanewise.ops.superpoint.settings import Head
 from lanewise.ops.superpoint.workspace import LANES
 
 DROPPED = -1.0

@@ -13,16 +13,9 @@ from lanewise.lang import Value, f32, i32, i64, u64
 from lanewise.ops.superpoint.cpu.heatmap import DROPPED
 from lanewise.ops.superpoint.cpu.job import Job
 from lanewise.ops.superpoint.cpu.windows import Heat
-from lanewise.ops.superpoint.equations import (
-    CELL,
-    cell_coordinate,
-    interpolation,
-    pack_position,
-    sum_in_order,
-    unpack_position,
-)
+from lanewise.ops.superpoint.equations import CELL, pack_position
+from lanewise.ops.superpoint.points import ROUNDS, judge
 
-_ROUNDS = {"superpoint": 3, "xfeat": 1}
 _CELLS_A_GRAIN = 1500
 # Peaks are counted in 16 bins an octave, up to the bits of 1.0.
 _BIN_SHIFT = 19
@@ -83,7 +76,7 @@ def _list_active_cells(job: Job, threshold: Value, dropped: lang.Var) -> Value:
 
 def _select_maxima(job: Job, heat: Heat, cells: Value, threshold: Value, points: _Points) -> None:
     """Each round keeps the pixels that nothing in their window beats, and then suppresses those windows."""
-    active, verdicts, rounds = job.shared("active", i32), job.shared("verdicts", _Verdict), _ROUNDS[job.profile]
+    active, verdicts, rounds = job.shared("active", i32), job.shared("verdicts", _Verdict), ROUNDS[job.profile]
     remaining = lang.var(cells)
     with lang.loop(rounds) as turn:
         count, remaining.value = remaining.value, 0
@@ -134,15 +127,10 @@ class _Points:
         self.count = lang.var(i64)
 
     def add(self, position: Value, probability: Value) -> None:
-        job, plan, (x, y) = self._job, self._job.plan, unpack_position(position)
-        right, bottom, score = CELL * plan.columns - 1 - x, CELL * plan.rows - 1 - y, probability
-        counts = lang.minimum(lang.minimum(x, y), lang.minimum(right, bottom)) >= plan.border
-        if job.profile == "xfeat":
-            # Its "nearest" sample of the last row or column rounds to the pixel beyond, and is zero.
-            counts &= (right > 0) & (bottom > 0)
-            score = probability * _reliability(job, x, y)
-            self._dropped.value += (counts & ~lang.is_finite(score)).to(i64)
-            counts &= lang.is_finite(score) & (score > 0.0)
+        job, plan = self._job, self._job.plan
+        reliability = job.heads[2] if job.profile == "xfeat" else None
+        score, counts, is_dropped = judge(plan, reliability, position, probability)
+        self._dropped.value += is_dropped.to(i64)
         job.shared("keys", u64)[self.count.value] = lang.score_key(score, position)
         self.count.value += counts.to(i64)
         with lang.when(self.count.value == plan.key_capacity, likely=False):
@@ -152,18 +140,3 @@ class _Points:
         job, most = self._job, self._job.plan.max_points + 1
         lang.sort_keys(job.shared("keys", u64), job.shared("spare", u64), self.count.value, best=most)
         self.count.value = lang.minimum(self.count.value, most)
-
-
-def _reliability(job: Job, x: Value, y: Value) -> Value:
-    head, rows, columns = job.heads[2], job.plan.rows, job.plan.columns
-    (left, across), (top, down) = (
-        interpolation(cell_coordinate(pixel, cells, job.profile), 2) for pixel, cells in ((x, columns), (y, rows))
-    )
-
-    def term(i: int, j: int) -> Value:
-        row, column = (top + i).to(i64), (left + j).to(i64)
-        held_row, held_column = lang.clamp(row, 0, rows - 1), lang.clamp(column, 0, columns - 1)
-        value = head.real(head.at(0, held_row, held_column)[0])
-        return down[i] * across[j] * lang.select((row == held_row) & (column == held_column), value, 0.0)
-
-    return sum_in_order(term(i, j) for i in range(2) for j in range(2))
