@@ -39,7 +39,7 @@ def test_any_size_radius_and_border(profile, radius):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cap"), sample([(2, 1), (2, 700), (2, 2176), (2, 3000), (32, 1500), (32, 40000)], (2, 700))
+    ("rows", "cap"), sample([(2, 1), (2, 700), (2, 2176), (2, 3000), (32, 1500), (130, 900)], (2, 700))
 )
 def test_runs_of_keys_merge_and_a_cap_keeps_the_best(rows, cap):
     heads, pixels = noise("superpoint", rows, 17, depth=3), rows * 17 * 64

@@ -1,32 +1,19 @@
-"""What SuperPoint's GPU kernels share. A grid's x is the image, and each image has its own part of the scratch."""
+"""What SuperPoint's GPU kernels share. A grid's x is the image, because only x is long enough for any batch."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from lanewise import lang, ptx
-from lanewise.authoring.device import DeviceCall
-from lanewise.lang import Pointer, Value, i32, i64, u32, u64
+from lanewise.authoring.device import DeviceCall, KeyList, KeyListLayout
+from lanewise.lang import Pointer, Value, i32, i64, u32
 from lanewise.ops.superpoint.equations import CELL
 from lanewise.ops.superpoint.settings import Head, Settings
 
 LANES = 32
 
-POINTS, SPARE, REST = range(3)
-"""The lists of keys: the points, room to merge a list, and the greedy profile's undecided candidates."""
-
-Counters = lang.Record(lengths=lang.Array(u32, 3), dropped=u32)
-"""Each image's, at the start of the scratch."""
-
-Listing = lang.Record(counted=u32, source=u32, target=u32, run=u32, best=u32)
-"""The keys that a step works on: whose length they have, the list that holds them, and the one that it fills.
-
-Runs of `run` keys are in order. Only the `best` least keys matter.
-"""
-
-Constants = lang.Record(
-    **Settings.fields, first_image=i64, image_bytes=i64, marks=i64, keys=i64, lists_rest=i32, listing=Listing
-)
+# `dropped`, `heat` and `marks` are offsets in the scratch. `lists_rest` is set for the greedy profile's last round.
+Constants = lang.Record(**Settings.fields, dropped=i64, heat=i64, marks=i64, lists=KeyListLayout, lists_rest=i32)
 
 
 class Job:
@@ -36,8 +23,10 @@ class Job:
         self.call, self.image = call, ptx.sreg("%ctaid.x").to(i64)
         self.plan: Any = call.constants(Constants)
         self.width, self.height = (CELL * cells.to(i32) for cells in (self.plan.columns, self.plan.rows))
-        self.counters = call.scratch.cast(Counters)[self.image]
-        self._memory = call.scratch.offset(self.plan.first_image + self.image * self.plan.image_bytes)
+        self.dropped = call.scratch.offset(self.plan.dropped).cast(u32) + self.image
+        self.points = KeyList(call, self.plan.lists, self.image)
+        self.rest = KeyList(call, self.plan.lists, self.image + ptx.sreg("%nctaid.x").to(i64))
+        """The candidates that the greedy profile's rounds leave undecided. The other profiles lack this list."""
 
     def head(self, number: int, dtype: str) -> Head:
         origin = self.call.input(number, lang.element_type(dtype)).at(self.image).as_constant()
@@ -45,27 +34,15 @@ class Job:
 
     def heat(self, x: Value, y: Value) -> Pointer:
         """The bits of a pixel's probability while it is a candidate, which keep their order as i32. Otherwise 0."""
-        return self._memory.cast(i32) + (y * self.width + x)
+        return self._map(self.plan.heat, self.width, x, y).cast(i32)
 
     def marks(self, word: Value, y: Value) -> Pointer:
         """A bit for each of 32 pixels of a row: whether the last round kept it."""
-        return self._memory.offset(self.plan.marks).cast(u32) + (y * ((self.width + (LANES - 1)) // LANES) + word)
+        return self._map(self.plan.marks, (self.width + (LANES - 1)) // LANES, word, y)
 
-    def keys(self, number: Value | int) -> Pointer:
-        return self._memory.offset(self.plan.keys).cast(u64) + i64(number) * (self.width * self.height).to(i64)
-
-    def append(self, number: int, key: Value, is_wanted: Value) -> Value:
-        """Add a whole warp's wanted keys to a list with one atomic. Returns how many there are."""
-        votes, first = ptx.warp.ballot(is_wanted), lang.var(u32)
-        count = lang.count_ones(votes)
-        with lang.when(votes != 0):
-            with lang.when(ptx.warp.lane() == 0):
-                first.value = lang.atomic_update(self.counters.lengths + number, "add", count, order="relaxed")
-            place = ptx.warp.shuffle(first.value, 0) + ptx.warp.rank(votes)
-            with lang.when(is_wanted):
-                self.keys(number)[place] = key
-        return count
+    def _map(self, offset: Value, pitch: Value, x: Value, y: Value) -> Pointer:
+        return self.call.scratch.offset(offset).cast(u32) + self.image * (self.height * pitch).to(i64) + (y * pitch + x)
 
     def count_dropped(self, is_dropped: Value) -> None:
         with lang.when(is_dropped, likely=False):
-            lang.atomic_update(self.counters.pointer_to("dropped"), "add", 1, order="relaxed")
+            lang.atomic_update(self.dropped, "add", 1, order="relaxed")

@@ -8,7 +8,7 @@ import operator
 from lanewise import lang, ptx
 from lanewise.authoring.device import DeviceCall
 from lanewise.lang import Pointer, Value, f32, i32, i64
-from lanewise.ops.superpoint.cuda.job import LANES, POINTS, Job
+from lanewise.ops.superpoint.cuda.job import LANES, Job
 from lanewise.ops.superpoint.equations import (
     SUM_LANES,
     cell_coordinate,
@@ -27,14 +27,14 @@ WARPS = 4
 def write_results(call: DeviceCall, profile: str, dtype: str, placement_port: int | None) -> None:
     job, thread = Job(call), ptx.block.thread().to(i64)
     plan, lane, block = job.plan, thread % LANES, ptx.sreg("%ctaid.y").to(i64)
-    found = job.counters.lengths[POINTS].to(i64)
+    found = job.points.count
     with lang.when(block + thread == 0):
-        summary = (lang.minimum(found, plan.max_points), found > plan.max_points, job.counters.dropped)
+        summary = (lang.minimum(found, plan.max_points), found > plan.max_points, job.dropped[0])
         call.output(3, i32).at(job.image).store(i32.x(3)([number.to(i32) for number in summary]))
     with lang.loop(block * WARPS + thread // LANES, plan.max_points, ptx.sreg("%nctaid.y").to(i64) * WARPS) as rank:
         xy, score, descriptor = (call.output(k, f32).at(job.image, rank) for k in range(3))
         with lang.when(rank < found):
-            key = job.keys(plan.listing.source)[rank]
+            key = job.points.sorted[rank]
             x, y = unpack_position(lang.key_position(key))
             with lang.when(lane == 0):
                 fields = plan.placement if placement_port is None else call.input(placement_port, i32).at(job.image)

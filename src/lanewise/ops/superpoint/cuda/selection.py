@@ -11,7 +11,7 @@ from collections.abc import Callable
 from lanewise import lang, ptx
 from lanewise.authoring.device import DeviceCall
 from lanewise.lang import Value, f32, i32, i64, u32, u64
-from lanewise.ops.superpoint.cuda.job import LANES, POINTS, REST, Job
+from lanewise.ops.superpoint.cuda.job import LANES, Job
 from lanewise.ops.superpoint.equations import pack_position, unpack_position
 from lanewise.ops.superpoint.points import judge
 from lanewise.ops.superpoint.request import MAX_RADIUS
@@ -86,11 +86,12 @@ def keep_maxima(call: DeviceCall, is_greedy: bool, reliability: str | None) -> N
 
 
 def _add_points(job: Job, reliability: str | None, position: Value, probability: Value, is_kept: Value) -> Value:
-    """List a warp's kept pixels that are points. Returns how many are."""
+    """List a warp's kept pixels that are points. Returns whether this lane's is."""
     head = job.head(2, reliability) if reliability else None
     score, is_point, is_dropped = judge(job.plan, head, position.to(i64), probability)
     job.count_dropped(is_kept & is_dropped)
-    return job.append(POINTS, lang.score_key(score, position), is_kept & is_point)
+    job.points.append(lang.score_key(score, position), is_kept & is_point)
+    return is_kept & is_point
 
 
 def clear_windows(call: DeviceCall) -> None:
@@ -117,13 +118,13 @@ def clear_windows(call: DeviceCall) -> None:
         with lang.when(is_covered):
             job.heat(tile.x, y)[0] = 0
         with lang.when(job.plan.lists_rest != 0):
-            job.append(REST, lang.score_key(heat.view(f32), pack_position(tile.x, y)), (heat > 0) & ~is_covered)
+            job.rest.append(lang.score_key(heat.view(f32), pack_position(tile.x, y)), (heat > 0) & ~is_covered)
 
 
 def walk_greedily(call: DeviceCall) -> None:
     """One warp takes the sorted rest 32 at a time, and settles those among themselves in registers."""
     job, lane = Job(call), ptx.warp.lane()
-    keys, count, radius = job.keys(job.plan.listing.source), job.counters.lengths[REST], job.plan.radius.to(i32)
+    keys, count, radius = job.rest.sorted, job.rest.count.to(u32), job.plan.radius.to(i32)
     side, added = 2 * radius.to(u32) + 1, lang.var(u32)
     with lang.loop(u32(0), count, LANES) as first:
         lang.exit_loop(added.value > job.plan.max_points.to(u32))
@@ -141,5 +142,6 @@ def walk_greedily(call: DeviceCall) -> None:
             with lang.loop(lane, side * side, LANES) as k:
                 column = lang.clamp(best_x - radius + (k % side).to(i32), 0, job.width - 1)
                 job.heat(column, lang.clamp(best_y - radius + (k // side).to(i32), 0, job.height - 1))[0] = 0
-        added.value += _add_points(job, None, position, lang.key_score(key), is_kept.value)
+        is_point = _add_points(job, None, position, lang.key_score(key), is_kept.value)
+        added.value += lang.count_ones(ptx.warp.ballot(is_point))
         ptx.warp.sync()
