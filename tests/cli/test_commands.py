@@ -40,10 +40,10 @@ def test_preprocess_saves_the_tensor_and_a_preview_in_true_colours(lanewise, opt
 
 
 def test_inspect_lists_ports_presets_and_what_shapes_cannot_tell(lanewise):
-    save_detector(extra=[1] * 32, outputs={"output1": (1, 32, 16, 16)})
+    save_detector(extra=[1] * 32, outputs={"protos": (1, 32, 16, 16)})
     (report,) = lanewise("inspect model.onnx --json").lines
     assert report["inputs"] == [{"name": "images", "dtype": "float32", "shape": [1, 3, 64, 64]}]
-    assert report["presets"][0] == {"name": "yolov8", "changes": {"task": "segment"}, "classes": 3, "named": True}
+    assert report["presets"][0] == {"name": "yolov8", "changes": {"task": "segment"}, "classes": 3, "named": False}
     assert "takes the outputs" in report["refused"]["yunet"]
     text = lanewise("inspect model.onnx").out
     assert "--preset yolov8 --set task=segment" in text and "Shapes cannot tell" in text

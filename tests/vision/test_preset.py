@@ -119,9 +119,11 @@ def test_outputs_are_ordered_by_name_or_else_by_shape():
     assert fitted("superpoint", [1, 1, 64, 64], {"d": (1, 32, 8, 8), "s": (1, 65, 8, 8)}).output_names == ["s", "d"]
 
 
-def test_the_task_comes_from_the_metadata():
+def test_the_task_comes_from_the_metadata_or_the_prototypes():
     post = fitted("yolov8", [1, 3, 64, 64], {"output0": (1, 20, 84)}, task="pose", kpt_shape="[5, 3]").post
     assert has(post, task="pose", keypoints=5)
+    masks = {"output0": (1, 116, 84), "output1": (1, 32, 16, 16)}
+    assert has(fitted("yolov8", [1, 3, 64, 64], masks).post, task="segment")
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ class Model:
     @property
     def task(self) -> dict[str, Any]:
         """Shapes cannot tell a pose or an angle from more classes, but Ultralytics' exports state their task."""
-        task = self.metadata.get("task")
+        axes = {port.name: len(port.shape) for port in self.session.get_outputs()}
+        task = self.metadata.get("task", "segment" if axes == {"output0": 3, "output1": 4} else None)
         if task not in ("pose", "segment", "obb"):
             return {}
         points = self.metadata.get("kpt_shape", "").strip("[(").partition(",")[0]

@@ -57,7 +57,8 @@ def noise(fit: Fit) -> float:
 def recognise(fit: Fit, params: preproc.Params) -> Levels:
     """The preset's arithmetic if it explains the fit; else the usual one that does best; else the measured one."""
     ends = np.array([fit.pixels.min(0), fit.pixels.max(0)])
-    tolerance = 0.05 + 0.5 * noise(fit)
+    # Rounding hardly tilts the line, but a sharper or softer filter changes the contrast.
+    tolerance = 0.05 + 3 * noise(fit) * min(noise(fit), 1)
 
     def gap(levels: Levels) -> float:
         return float(np.abs((levels.apply(ends) - fit.bias) / fit.gain - ends).max())
