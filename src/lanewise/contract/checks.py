@@ -15,11 +15,13 @@ def require_count(field: str, specs: Sequence[TensorSpec], names: Sequence[str])
 
 
 def require_dtype(name: str, spec: TensorSpec, dtypes: Collection[str]) -> None:
+    """Refuses the port `name` unless its dtype is one of `dtypes`."""
     if spec.dtype not in dtypes:
         raise InvalidRequest(f"{name} must have dtype {' or '.join(dtypes)}, got {spec.dtype}", field=name)
 
 
 def require_shape(name: str, spec: TensorSpec, shape: tuple[int, ...]) -> None:
+    """Refuses the port `name` unless it has this shape."""
     if spec.shape != shape:
         raise InvalidRequest(f"{name} must have shape {shape}, got {spec.shape}", field=name)
 

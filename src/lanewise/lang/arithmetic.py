@@ -51,6 +51,7 @@ def absolute(value: Value) -> Value:
 
 
 def is_finite(value: Value) -> Value:
+    """False for NaN and the infinities."""
     return absolute(value) < float("inf")
 
 
@@ -66,14 +67,17 @@ def sqrt(value: Value) -> Value:
 
 
 def floor(value: Value) -> Value:
+    """The greatest whole number that is not above `value`, as a float."""
     return _float_word("floor", "floor", value)
 
 
 def ceil(value: Value) -> Value:
+    """The least whole number that is not below `value`, as a float."""
     return _float_word("ceil", "ceil", value)
 
 
 def trunc(value: Value) -> Value:
+    """`value` rounded toward zero, as a float."""
     return _float_word("trunc", "trunc", value)
 
 
@@ -95,6 +99,7 @@ def round_small(value: Value) -> Value:
 
 
 def count_ones(value: Value) -> Value:
+    """The number of set bits in each lane."""
     require(value, "count_ones", "signed", "unsigned")
     return lanewise_intrinsic("ctpop", value)
 
@@ -106,5 +111,6 @@ def trailing_zeros(value: Value) -> Value:
 
 
 def leading_zeros(value: Value) -> Value:
+    """The zero bits above each lane's highest set one; the whole width for 0."""
     require(value, "leading_zeros", "signed", "unsigned")
     return lanewise_intrinsic("ctlz", value, coerce(False, boolean))

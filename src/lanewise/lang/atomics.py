@@ -34,12 +34,14 @@ def _place(pointer: Pointer) -> tuple[Any, str]:
 
 
 def atomic_load(pointer: Pointer, *, order: Order = "seq_cst") -> Any:
+    """An atomic read. `order` cannot be one that releases."""
     type, place = _place(pointer)
     ordering = _ordering(order, "release", "acq_rel")
     return traced(type, *assign(f"load atomic {type.ir}, {place} {ordering}, align {type.size}"))
 
 
 def atomic_store(pointer: Pointer, value: Any, *, order: Order = "seq_cst") -> None:
+    """An atomic write. `order` cannot be one that acquires."""
     type, place = _place(pointer)
     ordering = _ordering(order, "acquire", "acq_rel")
     trace.emit(f"store atomic {coerce(value, type).typed}, {place} {ordering}, align {type.size}")
@@ -95,6 +97,7 @@ def compare_exchange(pointer: Pointer, expected: Any, new: Any, *, order: Order 
 
 
 def fence(*, order: Order = "seq_cst") -> None:
+    """Orders this thread's memory accesses. `order` cannot be "relaxed"."""
     trace.emit(f"fence {_ordering(order, 'relaxed')}")
 
 

@@ -13,11 +13,13 @@ from lanewise.lang.values import Value, define, require
 
 
 def any_true(mask: Value) -> Value:
+    """Whether some lane of the mask is true."""
     require(mask, "any_true", "bool")
     return intrinsic(f"vector.reduce.or.{mask.type.suffix}", boolean, mask) if mask.lanes else mask
 
 
 def all_true(mask: Value) -> Value:
+    """Whether every lane of the mask is true."""
     return ~any_true(~mask)
 
 

@@ -76,12 +76,14 @@ def multiply_rounded(first: Operand, second: Operand) -> Value:
 
 
 def add_saturating(first: Operand, second: Operand) -> Value:
+    """The integer sum, held within the type's limits."""
     a, b = unify(first, second)
     require(a, "add_saturating", "signed", "unsigned")
     return lanewise_intrinsic(f"{a.type.kind[0]}add.sat", a, b)
 
 
 def subtract_saturating(first: Operand, second: Operand) -> Value:
+    """The integer difference, held within the type's limits."""
     a, b = unify(first, second)
     require(a, "subtract_saturating", "signed", "unsigned")
     return lanewise_intrinsic(f"{a.type.kind[0]}sub.sat", a, b)

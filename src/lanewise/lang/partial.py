@@ -121,6 +121,7 @@ def copy_bytes(destination: Pointer, source: Pointer, size: Index) -> None:
 
 
 def zero_bytes(destination: Pointer, size: Index) -> None:
+    """Writes `size` bytes of zero."""
     to, size = _checked_bytes(destination, as_index(size))
     effect("memset.p0.i64", to, u8(0), size, boolean(False))
 
