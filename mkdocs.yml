@@ -30,6 +30,7 @@ plugins:
           options:
             extensions: [tools.manual_site:PublicNames]
             filters: public
+            inherited_members: [replace]
             line_length: 100
             members_order: alphabetical
             merge_init_into_class: true

@@ -17,25 +17,34 @@ PUBLIC_MODULES = ("lang", "ptx", "authoring", "authoring.device")
 FACE = {"OPERATION", "check_inference", "create_context", "execute", "make_executable", "output_specs"}
 
 
-class _ForTheSite(Preprocessor):
-    def run(self, lines):
-        text = re.sub(r"(?m)^( *`{3,}python) raises$", r"\1", "\n".join(lines))
-        return OUTWARD_LINK.sub(_as_path, text).split("\n")
-
-
 def _as_path(link):
     label, path = link.groups()
     return f"`{path}`" if label.strip("`/") in path else f"{label} (`{path}`)"
 
 
-class RepositoryMarkdown(markdown.Extension):
-    """The pages are written to be read in the repository, and tests/test_docs.py checks them there.
+def _for_the_site(line):
+    line = OUTWARD_LINK.sub(_as_path, line)  # the site has no source files
+    line = re.sub(r"^ {2,3}(?=- )", "    ", line)  # Python-Markdown nests a list only at four spaces
+    if line.startswith("|"):
+        line = re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), line)
+    return line
 
-    The site has no source files, so a link to one becomes its path; and its fences take only a language.
-    """
+
+class _Rewriter(Preprocessor):
+    def run(self, lines):
+        rewritten, in_fence = [], False
+        for line in lines:
+            if line.lstrip().startswith("```"):
+                in_fence, line = not in_fence, line.removesuffix(" raises")
+            rewritten.append(line if in_fence else _for_the_site(line))
+        return rewritten
+
+
+class RepositoryMarkdown(markdown.Extension):
+    """Adapts pages that are written to be read in the repository, where tests/test_docs.py checks them."""
 
     def extendMarkdown(self, md):
-        md.preprocessors.register(_ForTheSite(md), "repository_markdown", 100)
+        md.preprocessors.register(_Rewriter(md), "repository_markdown", 100)
 
 
 class PublicNames(griffe.Extension):
@@ -44,7 +53,7 @@ class PublicNames(griffe.Extension):
     def on_package(self, *, pkg, **_):
         operations = [f"ops.{name}" for name, member in pkg["ops"].members.items() if member.is_module]
         for module in (pkg, *(pkg[name] for name in (*PUBLIC_MODULES, *operations))):
-            exported = set(importlib.import_module(module.path).__all__) - FACE
+            exported = set(importlib.import_module(module.path).__all__) - (FACE if module is not pkg else set())
             for name, member in module.members.items():
                 member.public = name in exported
 
