@@ -16,9 +16,13 @@ _DEVICE_TYPES = (2, 12, 13)
 
 def is_on_device(value: Any) -> bool:
     """Whether this is a device buffer, or another library's array in a GPU's memory."""
-    if hasattr(type(value), "__dlpack_device__"):
+    if not hasattr(type(value), "__dlpack_device__"):
+        return hasattr(value, "__cuda_array_interface__")
+    try:
         return value.__dlpack_device__()[0] in _DEVICE_TYPES
-    return hasattr(value, "__cuda_array_interface__")
+    except (BufferError, RuntimeError, TypeError, ValueError):
+        # `as_array` words the refusal.
+        return False
 
 
 def as_array(value: Any, field: str, operation: str | None = None) -> NDArray[Any]:

@@ -201,7 +201,7 @@ def _regions(boxes: Any) -> NDArray[np.int32]:
         if boxes.shape[1:] != (4,) or boxes.dtype.kind not in "iufV":
             raise ValueError(f"got {boxes.dtype} with shape {boxes.shape}")
         if boxes.dtype == np.int32:
-            return np.require(boxes, requirements="A")
+            return np.asarray(np.require(boxes, requirements="A"))
         whole = np.hstack([np.floor(boxes[:, :2], dtype=np.float64), np.ceil(boxes[:, 2:], dtype=np.float64)])
         if not (fits := np.abs(whole) < 2**31).all():
             row = int(np.argmin(fits.all(axis=1)))

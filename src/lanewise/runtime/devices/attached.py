@@ -79,7 +79,7 @@ class AttachedDevice:
             raise InvalidBinding(message, operation="copy", field="out")
         host = as_array(source, "source", "copy") if is_upload else as_array(out, "out", "copy")
         there = Outline(as_buffer(self.device, *((out, "out") if is_upload else (source, "source")), "copy"))
-        arrays = [host, there] if is_upload else [there, host]
+        arrays: list[Any] = [host, there] if is_upload else [there, host]
         for field, array in zip(("source", "out"), arrays, strict=True):
             if not TensorSpec(array.shape, array.dtype, array.strides).dense:
                 message = f"{field} must be dense, got shape {array.shape} with strides {array.strides}"
