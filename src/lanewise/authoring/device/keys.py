@@ -1,6 +1,7 @@
 """Lists of u64 keys in a GPU's scratch: filled a warp at a time, cut down to the least, and sorted.
 
-Keys arrive in any order, and leave in one. `lang.score_key` makes keys that put the best score first.
+The keys of a list must all differ. They arrive in any order, and leave in one.
+`lang.score_key` makes keys that put the best score first.
 """
 
 from __future__ import annotations
@@ -80,7 +81,7 @@ class KeyList:
     def refill_with_least(self, each_key: Callable[[Visitor], None], wanted: Value, *, threads: int) -> None:
         """Make the list hold the `wanted` least keys, and perhaps some next ones. One whole block calls this.
 
-        `each_key(visit)` shows all the keys, which differ and are more than the capacity. It runs up to seven times:
+        `each_key(visit)` shows all the keys, which are more than the capacity. It runs up to seven times:
         each run but the last counts the keys by their next digit, until those up to the wanted one fit.
         """
         thread, counts = ptx.block.thread(), lang.shared(u32, 1 << _DIGIT_BITS)
@@ -153,7 +154,7 @@ def sort_tiles(call: DeviceCall) -> None:
 
 
 def merge_runs(call: DeviceCall) -> None:
-    """A key's place is the number of keys before it in each sorted run of its group. Equal keys keep their order."""
+    """A key's place is the number of keys before it in each sorted run of its group."""
     constants = call.constants(_Pass)
     number, block = list_and_block(constants.blocks)
     whole, run = KeyList(call, constants.lists, number), constants.run.to(i64)
@@ -166,8 +167,7 @@ def merge_runs(call: DeviceCall) -> None:
             low, high = lang.var(u32, 0), lang.var(lang.minimum(count - start, run).to(u32))
             with lang.loop_while(lambda: low.value < high.value):
                 middle = low.value + high.value >> 1
-                other = (keys + start)[middle]
-                is_before = (other < key) | ((other == key) & (start < own_run))
+                is_before = (keys + start)[middle] < key
                 low.value = lang.select(is_before, middle + 1, low.value)
                 high.value = lang.select(is_before, high.value, middle)
             place.value += low.value.to(i64)
