@@ -3,10 +3,12 @@
 import numpy as np
 
 import lanewise as lw
+from benchmarks.detectors import torch_recipes
 from benchmarks.detectors.recipes import IOU, SCORE, Recipe
 from benchmarks.detectors.scenes import SIDES, Scene
-from benchmarks.harness import Race, case
+from benchmarks.harness import Race, case, gpu
 from benchmarks.harness.inputs import aligned
+from lanewise.ops import boxdecode
 from lanewise.ops.boxdecode import PROFILES
 
 CLASSES = {"ssd": 20, "efficientdet": 90, "detr": 91}
@@ -87,3 +89,20 @@ def decode(profile, task="detect", classes=None, objects=20, dtype="float32", ch
 
 for name in PROFILES:
     case(f"boxdecode/{name}", name)(decode)
+
+
+@case("cuda/boxdecode/yolox", "yolox")
+@case("cuda/boxdecode/yolov8-batch-16", "yolov8", batch=16)
+@case("cuda/boxdecode/yolov8-crowded", "yolov8", objects=200)
+@case("cuda/boxdecode/yolov8-float16", "yolov8", dtype="float16")
+@case("cuda/boxdecode/yolov8-segment", "yolov8", task="segment")
+@case("cuda/boxdecode/yolov8", "yolov8")
+@case("cuda/boxdecode/yolo_dfl", "yolo_dfl")
+@case("cuda/boxdecode/rtdetr", "rtdetr")
+def decode_on_gpu(profile, task="detect", objects=20, dtype="float32", batch=1):
+    gpu.runtime()
+    inputs = [np.stack([output] * batch).astype(dtype) for output in getattr(Scene(640, 80, objects, task), profile)()]
+    specs = [lw.TensorSpec.of(array) for array in inputs]
+    params = boxdecode.Params(profile=profile, task=task, width=640, height=640, score=SCORE, iou=IOU, clip=False)
+    request = boxdecode.Request(specs, boxdecode.output_specs(specs, params), params)
+    return gpu.race(request, inputs, getattr(torch_recipes, profile))

@@ -6,10 +6,11 @@ from itertools import cycle
 import numpy as np
 
 import lanewise as lw
-from benchmarks.harness import Race, Work, case, optional, prepared
+from benchmarks.harness import Race, Work, case, gpu, optional, prepared
 from benchmarks.harness.inputs import onnx_node
+from lanewise.ops import nms
 
-cv2 = optional("cv2")
+cv2, torchvision = optional("cv2"), optional("torchvision")
 
 IOU = 0.45
 
@@ -106,3 +107,14 @@ def rotated():
         peers={"opencv": partial(cv2.dnn.NMSBoxesRotated, rectangles, scores, 0, IOU)},
         verify=verify,
     )
+
+
+@case("cuda/nms/30000-sparse", 30_000, field=6000)
+@case("cuda/nms/30000", 30_000)
+@case("cuda/nms/5000", 5000)
+@case("cuda/nms/300", 300)
+def upright_on_gpu(count, field=600):
+    inputs, params = scattered(count, field), nms.Params(iou=IOU)
+    specs = [lw.TensorSpec.of(array) for array in inputs]
+    request = nms.Request(specs, nms.output_specs(specs, params), params)
+    return gpu.race(request, inputs, lambda boxes, scores: partial(torchvision.ops.nms, boxes, scores, IOU))
