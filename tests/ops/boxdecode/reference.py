@@ -79,8 +79,14 @@ def _from_distances(distances, logits, canvas):
     return Dense(np.hstack([cell + 0.5 - distances[:, :2], cell + 0.5 + distances[:, 2:]]) * stride, sigmoid(logits))
 
 
-def yolo_ltrb(outputs, canvas):
-    return _from_distances(rows_of(outputs[::2]), rows_of(outputs[1::2]), canvas)
+def yolo_ltrb(outputs, canvas, task="detect"):
+    box, classes, *extra = (rows_of(outputs[k :: len(outputs) // 3]) for k in range(len(outputs) // 3))
+    dense = _from_distances(box, classes, canvas)
+    if task == "pose":
+        (cell, stride), points = grid(canvas), extra[0].reshape(-1, 17, 3)
+        dense.keypoints = (points[..., :2] + cell[:, None] + 0.5) * stride[:, None]
+        dense.keypoint_score = sigmoid(points[..., 2])
+    return dense
 
 
 def yolo_dfl(outputs, canvas, task="detect"):

@@ -60,7 +60,9 @@ def heads(name, task="detect", seed=0, classes=CLASSES, rows=ROWS):
         "yolo_dfl": lambda: [
             one for m in MAPS for one in (noise(64, *m, deviation=4), logits(classes, *m), noise(extra, *m)) if one.size
         ],
-        "yolo_ltrb": lambda: [one for m in MAPS for one in (noise(4, *m, mean=2), logits(classes, *m))],
+        "yolo_ltrb": lambda: [
+            one for m in MAPS for one in (noise(4, *m, mean=2), logits(classes, *m), noise(extra, *m)) if one.size
+        ],
         "yolov5_raw": lambda: [noise(3 * (5 + classes), *m, mean=-1.5, deviation=1.2) for m in MAPS],
         "yolox": lambda: [np.hstack([noise(ROWS, 4), rng.random((ROWS, 1)), chances(ROWS, classes) ** 0.5])],
         "yunet": lambda: [noise(n, k, mean=0.1, deviation=0.4) for k in (1, 1, 4, 10) for n in CELLS],

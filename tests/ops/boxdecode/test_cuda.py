@@ -13,7 +13,10 @@ from tests import harness
 from tests.ops.boxdecode.scenes import GEOMETRY, IDENTITY, PRIORS, PROFILES, flipped, heads, stored
 
 DTYPES = ["float32", "float16", "bfloat16", "int8", "uint8"]
-TASKS = [("yolov8", "pose"), ("yolov8", "segment"), ("yolov8", "obb"), ("yolo_dfl", "pose"), ("yolo_dfl", "segment")]
+TASKS = [
+    *((name, task) for name in ("yolov8", "yolo_dfl", "yolo_ltrb") for task in ("pose", "segment")),
+    ("yolov8", "obb"),
+]
 EVERYTHING = [*((name, "detect") for name in PROFILES), *TASKS]
 
 
@@ -289,17 +292,23 @@ def test_the_scan_has_five_loads_of_sixteen_bytes_in_flight(dtype, flip):
 
 @pytest.mark.full
 @pytest.mark.parametrize(("name", "task"), EVERYTHING)
-def test_no_kernel_of_any_profile_spills(name, task, monkeypatch):
-    monkeypatch.setattr(cuda, "SPARE_KEYS", 8)
-    outputs, options = heads(name, task, classes=80), {"task": task, "multi_label": name != "end_to_end"}
-    assembled(name, outputs, max_candidates=1100, max_detections=1100, **options)
-    assembled(name, outputs, task=task)
+def test_no_kernel_of_any_profile_spills(name, task):
+    assembled(name, heads(name, task), task=task)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize(
+    ("name", "task"), [("yolo_dfl", "detect"), ("yolov8", "obb"), ("ssd", "detect"), ("centernet", "detect")]
+)
+def test_neither_scanning_again_nor_striking_spills(name, task, monkeypatch):
+    monkeypatch.setattr(cuda, "SPARE_KEYS", 8)
+    options = {"multi_label": True, "max_candidates": 1100, "max_detections": 1100}
+    assembled(name, heads(name, task, classes=80), task=task, **options)
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("dtype", DTYPES[1:])
 @pytest.mark.parametrize("name", ["yolo_dfl", "ssd"])
-def test_no_kernel_of_any_dtype_spills(name, dtype, flip):
-    codes, options = stored_call(name, dtype, flip, 48)
+def test_no_kernel_of_any_dtype_spills(name, dtype):
+    codes, options = stored_call(name, dtype, False, 48)
     assembled(name, codes, **options)

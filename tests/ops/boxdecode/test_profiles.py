@@ -23,7 +23,13 @@ from tests.ops.boxdecode.scenes import (
     heads,
 )
 
-TASKS = [("yolov8", "pose"), ("yolov8", "segment"), ("yolo_dfl", "pose"), ("yolo_dfl", "segment")]
+TASKS = [
+    ("yolov8", "pose"),
+    ("yolov8", "segment"),
+    ("yolo_dfl", "pose"),
+    ("yolo_dfl", "segment"),
+    ("yolo_ltrb", "pose"),
+]
 EVERYTHING = [*((name, "detect") for name in PROFILES), *TASKS]
 
 

@@ -143,6 +143,7 @@ def _constants(heads: Heads) -> dict[str, Any]:
         "clip": params.clip,
         "cell_center": profile.cell_center,
         "keypoint_gain": profile.keypoint_gain,
+        "keypoint_center": profile.keypoint_center,
         "variances": profile.variances,
         "unit": (params.width, params.height) if profile.normalized else (1, 1),
         "canvas": (params.width, params.height),

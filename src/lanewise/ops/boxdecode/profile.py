@@ -85,6 +85,8 @@ class Profile(authoring.Params, frozen=True, kw_only=True):
 
     keypoints: int = 17
     keypoint_gain: float = 1.0
+    keypoint_center: float = 0.0
+    """Where in its cell a keypoint of 0 lies."""
     keypoint_score: Literal["absent", "probability", "logit"] = "absent"
 
     selection: Literal["nms", "best", "peaks"] = "nms"
@@ -112,7 +114,7 @@ class Profile(authoring.Params, frozen=True, kw_only=True):
         for field, most in (("rows_per_cell", MAX_ANCHORS), ("bins", MAX_BINS), ("keypoints", MAX_KEYPOINTS)):
             if not 1 <= getattr(self, field) <= most:
                 self.refuse(field, f"must be from 1 to {most}")
-        for field in ("cell_center", "keypoint_gain", "variances"):
+        for field in ("cell_center", "keypoint_gain", "keypoint_center", "variances"):
             value = getattr(self, field)
             if not all(abs(number) <= MAX_SIDE for number in (value if field == "variances" else [value])):
                 self.refuse(field, f"must be within {MAX_SIDE} of 0")

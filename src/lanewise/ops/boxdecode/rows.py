@@ -161,7 +161,9 @@ class Row:
 
     def keypoint(self, first_channel: Value) -> Value:
         numbers = self._pair(self.read("keypoints", first_channel, first_channel + 1)) * self.constants.keypoint_gain
-        point: Value = equations.keypoint(self.form.box, numbers, self._reference()) * self.constants.unit.load(2)
+        reference = self._reference()
+        reference = reference._replace(cell=reference.cell + self.constants.keypoint_center)
+        point: Value = equations.keypoint(self.form.box, numbers, reference) * self.constants.unit.load(2)
         return point
 
 

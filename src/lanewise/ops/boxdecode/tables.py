@@ -107,6 +107,7 @@ Constants = lang.Record(
     clip=i32,
     cell_center=f32,
     keypoint_gain=f32,
+    keypoint_center=f32,
     variances=lang.Array(f32, 2),
     unit=lang.Array(f32, 2),
     canvas=lang.Array(f32, 2),
