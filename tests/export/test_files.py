@@ -39,7 +39,8 @@ def test_the_entry_uses_only_instructions_that_every_x86_has():
     assembly = compiler.emit_assembly(trace_export(plan, cast.OPERATION.cpu_program(plan), tier, "entry").text(), tier)
     assert re.findall(r"\.globl\s+(\S+)", assembly) == ["entry"]
     later = re.compile(r"(?m)^\t(v\w+|k\w+|andn[lq]?|s[ah][lr]x[lq]|bzhi\w|bls\w+|movbe\w|\w+cnt\w)\t")
-    assert later.search(assembly) and not later.search(assembly.partition("\nentry:")[2].partition(".Lfunc_end")[0])
+    entry = assembly.partition("\nentry:")[2].partition(".Lfunc_end")[0]
+    assert later.search(assembly) and "xgetbv" in entry and not later.search(entry)
 
 
 def test_another_process_exports_the_same_bytes(tmp_path):
