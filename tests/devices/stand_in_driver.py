@@ -249,7 +249,7 @@ class StandIn:
         self, out, kind, rank, address, sizes, strides, box, steps, interleave, swizzle, l2, fill
     ):
         dtype, outer = np.dtype(_TENSOR_TYPES[kind]), _array(c_uint64, strides, rank - 1)
-        if address % 16 or interleave or not strides or any(stride % 16 for stride in outer):
+        if out % 64 or address % 16 or interleave or not strides or any(stride % 16 for stride in outer):
             return INVALID_VALUE
         shape = _array(c_uint64, sizes, rank)[::-1]
         description = ptx.TensorMap(

@@ -53,6 +53,7 @@ class Library:
             command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-x", "c", "-", "-o", path]
             subprocess.run(command, input=_SOURCE, text=True, check=True)
             self._library = ctypes.CDLL(str(path))
+        self._functions["cuGetProcAddress"] = self._library.cuGetProcAddress_v2
         ctypes.c_void_p.in_dll(self._library, "find").value = ctypes.cast(self._find, ctypes.c_void_p).value
 
     def _address_of(self, name):

@@ -76,7 +76,7 @@ def launcher(runtime):
 
 
 def takes_a_tensor_map(probe):
-    return any(".tensor" in form.family.name for form in probe.forms)
+    return any(isinstance(each, ptx.TensorMap) for each in (*probe.inputs, probe.wrap(probe.expected)))
 
 
 @pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.name)

@@ -35,7 +35,7 @@ def card():
     try:
         return open_device(CARD)
     except lw.UnsupportedTarget as error:
-        pytest.skip(f"no GPU: {error}")
+        pytest.skip(f"no GPU: {error.message.partition(';')[0]}")
 
 
 def run_on_device(op, inputs, params, outputs=None, *, misaligned=True, arch="sm_80"):

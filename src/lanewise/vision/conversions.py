@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from lanewise.authoring import Operation
 from lanewise.contract.dtypes import dtype_name
 from lanewise.contract.errors import Error
@@ -49,9 +51,10 @@ def dequantize(
 
 
 def _convert(operation: Operation[Any], name: str, given: Any, dtype: Any, out: Any, **fields: Any) -> Any:
-    place = place_of(given, out, operation.name)
+    is_plain = type(given) is np.ndarray and (out is None or type(out) is np.ndarray)
+    place = HOST if is_plain else place_of(given, out, operation.name)
     try:
-        source = place.view(given, name)
+        source = given if is_plain else place.view(given, name)
         result = place.empty(TensorSpec(source.shape, dtype)) if out is None else place.view(out, "out")
         plan = plan_for(operation, source, result, dtype=dtype_name(dtype), **fields)
     except Error as error:

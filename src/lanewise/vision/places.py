@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.binding import overlap
 from lanewise.contract.errors import UnsupportedTarget
@@ -39,8 +37,6 @@ def place_named(target: str, runtime: Any, operation: str) -> OnHost | OnDevice:
 
 def place_of(first: Any, second: Any, operation: str) -> Any:
     """A one-line function works on the device that holds either of its arrays."""
-    if type(first) is np.ndarray and (second is None or type(second) is np.ndarray):
-        return HOST
     for array in (first, second):
         if is_on_device(array):
             from lanewise.vision.on_device import OnDevice

@@ -31,7 +31,8 @@ def nms(
     Boxes of different `class_id` never suppress each other. With `rotated`, a box is centre, size and radians.
     Boxes on a device are suppressed there.
     """
-    if (place := place_of(boxes_xyxy, scores, "nms")) is not HOST:
+    is_plain = type(boxes_xyxy) is np.ndarray and type(scores) is np.ndarray
+    if not is_plain and (place := place_of(boxes_xyxy, scores, "nms")) is not HOST:
         return _on_device(place, boxes_xyxy, scores, class_id, iou=iou, max_output=max_output, rotated=rotated)
     boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if rotated else 4
     if boxes.shape == (0,):

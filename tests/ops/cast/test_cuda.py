@@ -1,7 +1,6 @@
 """Cast's GPU kernel. `make test-gpu` runs every test_cuda*.py on the card, so they import no more than it has."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -62,13 +61,9 @@ def test_any_strides_of_the_output(strides):
     check(CUBE, "float16", [lw.TensorSpec(CUBE.shape, "float16", strides)])
 
 
-def wide_accesses(text, instruction):
-    return len(re.findall(rf"{instruction}\.global\.(?:v4\.b32|v2\.b64)", text))
-
-
 def test_the_wider_side_moves_in_sixteen_bytes_and_nothing_spills():
     def assembled(x, dtype):
         return harness.assembled_ptx(cast, harness.request_for(cast, [x], cast.Params(dtype=dtype)))
 
-    assert wide_accesses(assembled(CUBE, "float8_e4m3fn"), "ld") == 4
-    assert wide_accesses(assembled(CUBE[:, :36, :64].astype(np.float16)[:, :30], "float32"), "st") == 4
+    assert harness.wide_accesses(assembled(CUBE, "float8_e4m3fn"), "ld") == 4
+    assert harness.wide_accesses(assembled(CUBE[:, :36, :64].astype(np.float16)[:, :30], "float32"), "st") == 4

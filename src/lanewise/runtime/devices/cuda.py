@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 # Waking from the driver's sleep takes about as long as a small kernel runs.
 _POLL_SECONDS = 100e-6
 _LOG_BYTES = 8192
-_TENSOR_MAP_BYTES = 128
 
 
 class _Handle:
@@ -130,29 +129,9 @@ class Cuda(Device):
                 function.shared_bytes = size
 
     def encode_tensor_map(self, description: TensorMap, address: int) -> bytes:
-        api, array = self._api, description.array
-        # The driver checks the stride even of an axis that is never stepped along, and wants one for a single axis.
-        strides, covered = [], array.shape[-1] * array.itemsize
-        for length, stride in zip(array.shape[-2::-1], array.strides[-2::-1], strict=True):
-            strides.append(stride if length > 1 else covered + -covered % 16)
-            covered = strides[-1] * length
-        swizzle = f"{description.swizzle}B" if description.swizzle else "NONE"
-        fill = "NAN_REQUEST_ZERO_FMA" if description.fill == "nan" else "NONE"
-        encoded = self._call(
-            "cuTensorMapEncodeTiled",
-            getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{description.element_type.upper()}"),
-            array.ndim,
-            address,
-            [api.cuuint64_t(length) for length in array.shape[::-1]],
-            [api.cuuint64_t(stride) for stride in strides or [0]],
-            [api.cuuint32_t(length) for length in description.box[::-1]],
-            [api.cuuint32_t(step) for step in (description.element_strides or ())[::-1]],
-            api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-            getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
-            api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            getattr(api.CUtensorMapFloatOOBfill, f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{fill}"),
-        )
-        return ctypes.string_at(encoded.getPtr(), _TENSOR_MAP_BYTES)
+        from lanewise.runtime.devices.tensor_maps import encode
+
+        return encode(self._driver, description, address)
 
     def create_stream(self) -> int:
         return int(self._call("cuStreamCreate", int(self._api.CUstream_flags.CU_STREAM_NON_BLOCKING)))
