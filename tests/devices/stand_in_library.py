@@ -20,6 +20,7 @@ _SOURCE = """
 void *(*find)(const char *);
 int cuGetProcAddress_v2(const char *name, void **function, int version, unsigned long long flags, int *status) {
     *function = find(name);
+    if (status) *status = !*function;
     return 0;
 }
 """

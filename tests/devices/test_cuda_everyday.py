@@ -56,6 +56,7 @@ def test_preprocess_writes_out_on_either_side_and_takes_batches_and_crops(gpu):
     out = gpu.empty(lw.TensorSpec.of(expected))
     assert pre.batch([gpu.upload(frames[0]), frames[1]], out=out) == (out, geometries)
     assert_same(out, expected)
+    assert_same(pre.batch(gpu.upload(FRAME[None]))[0], expected[:1])
     boxes = np.float32([[1.5, 2, 20, 25], [-4, 10, 30, 40]])
     (tensor, placed), (expected, wanted) = pre.crops(gpu.upload(FRAME), gpu.upload(boxes)), PRE.crops(FRAME, boxes)
     assert_same(tensor, expected)

@@ -55,6 +55,23 @@ def test_a_launch_is_checked(runtime):
             bind(runtime, misfit, x)
 
 
+def test_a_tensor_map_can_be_passed_by_pointer_and_must_be_aligned(runtime):
+    @lang.kernel(block=128)
+    def copy_bytes(by_pointer: Ptr[u8], by_value: lang.GridConstant[lang.Array(u8, 128), 64], out: Ptr[u8]) -> None:
+        thread = ptx.sreg("%tid.x")
+        out[thread], out[128 + thread] = by_pointer[thread], by_value[thread]
+
+    if int(runtime._attached.device.arch[3:].rstrip("a")) < 90:
+        pytest.skip("tensor maps need sm_90")
+    tensor, out = runtime.upload(np.zeros((1, 1, 9), np.float32)), runtime.upload(np.zeros((2, 128), np.uint8))
+    description = ptx.TensorMap(tensor, box=(1, 1, 4))
+    runtime.bind_kernel(copy_bytes, grid=1, args=[description, description, out]).run()
+    first, second = out.numpy()
+    assert first.any() and (first == second).all()
+    with pytest.raises(lw.InvalidBinding, match="by_value must start on a multiple of 16 bytes"):
+        runtime.bind_kernel(copy_bytes, grid=1, args=[None, ptx.TensorMap(tensor[..., 1:], box=(1, 1, 4)), out])
+
+
 def launcher(runtime):
     """Launches as `ptx.emulate` does: on host arrays, which it updates."""
 

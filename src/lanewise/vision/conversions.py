@@ -52,7 +52,7 @@ def dequantize(
 
 def _convert(operation: Operation[Any], name: str, given: Any, dtype: Any, out: Any, **fields: Any) -> Any:
     is_plain = type(given) is np.ndarray and (out is None or type(out) is np.ndarray)
-    place = HOST if is_plain else place_of(given, out, operation.name)
+    place: Any = HOST if is_plain else place_of(given, out, operation.name)
     try:
         source = given if is_plain else place.view(given, name)
         result = place.empty(TensorSpec(source.shape, dtype)) if out is None else place.view(out, "out")

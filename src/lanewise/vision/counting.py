@@ -23,7 +23,7 @@ def histogram(image: Any, out: Any = None) -> Any:
     `[h, w]` gives `[256]`, `[h, w, c]` gives `[c, 256]`, and `[b, h, w, c]` gives `[b, c, 256]`.
     """
     is_plain = type(image) is np.ndarray and (out is None or type(out) is np.ndarray)
-    place = HOST if is_plain else place_of(image, out, "histogram")
+    place: Any = HOST if is_plain else place_of(image, out, "histogram")
     pixels = image if is_plain else place.view(image, "image", "histogram")
     if pixels.ndim not in _NEW_AXES:
         message = f"image must have shape [h, w], [h, w, c] or [b, h, w, c], got {pixels.shape}"

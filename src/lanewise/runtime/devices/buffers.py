@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -52,6 +53,9 @@ class DeviceBuffer(DeviceArray):
         """A view, by integers, slices, None and `...`."""
         spec, offset = _indexed(self.spec, key if isinstance(key, tuple) else (key,))
         return DeviceBuffer(self._device, spec, self._address + offset, self._owner, writable=self._writable)
+
+    def __iter__(self) -> Iterator[DeviceBuffer]:
+        return map(self.__getitem__, range(len(self)))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         ordinal = self._device.ordinal
