@@ -49,9 +49,11 @@ def test_an_output_is_written_in_place_unless_it_is_read_only():
     assert y.tolist() == [1, 2]
 
 
-def test_device_memory_is_refused_before_it_is_exported():
-    with pytest.raises(lw.InvalidBinding, match=r"x is not in host memory \(DLPack device type 2\)"):
-        lw.cast(Exported(None, device=(2, 0)), "float16")
+def test_device_memory_is_refused_by_cpu_code_before_it_is_exported():
+    with pytest.raises(lw.InvalidBinding, match=r"frame is not in host memory \(DLPack device type 2\)"):
+        lw.Preprocess(source="rgb", width=2, height=2)(Exported(None, device=(2, 0)))
+    with pytest.raises(lw.InvalidBinding, match=r"x is not in host memory \(DLPack device type 10\)"):
+        lw.cast(Exported(None, device=(10, 0)), "float16")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
