@@ -85,4 +85,5 @@ def row_start(address: Any, form: Form, image: Value, y: Value) -> Value:
     """The bytes from a plane's tensor to the samples of the frame's row y. `address` views an `Address`."""
     row = y >> form.shift_y
     start: Value = address.offset + image * address.image_stride
-    return start + ((row >> 1).to(i64) * address.row_pair_stride + (row & 1).to(i64) * address.odd_row_offset)
+    start += (row >> 1).to(i64) * address.row_pair_stride + (row & 1).to(i64) * address.odd_row_offset
+    return start

@@ -19,7 +19,9 @@ def affine_device_program(plan: Plan[Any], kernel: Callable[..., None], *options
     (source,), (result,), params = plan.request.inputs, plan.request.outputs, plan.request.params
     walk = plan_device_walk(source.shape, *affine_operands(source, result, params.axis))
     numbers, tables = affine_numbers(params, source.shape)
-    step = Step(kernel, (source.dtype, result.dtype, walk.pattern, *options), walk.grid, walk.block)
+    options = (source.dtype, result.dtype, walk.pattern, *options)
+    # The tables' vectors need registers, which ptxas would spill to fit one more block.
+    step = Step(kernel, options, walk.grid, walk.block, min_blocks=1 if tables else None)
     return DeviceProgram([step], _Constants.layout.pack(walk.constants, *numbers), tables)
 
 

@@ -20,7 +20,9 @@ def program(plan: Plan[Facts]) -> DeviceProgram:
     (options, values), job = settings_of(plan), plan.facts.job
     # Only a grid's x is long enough for any batch.
     grid = job.images, -(-job.width // SIDE), -(-job.height // SIDE)
-    return DeviceProgram([Step(kernel, (options,), grid, THREADS)], Settings.pack(**values))
+    # Left alone, ptxas spills to fit more blocks than their shared memory has room for on most cards.
+    min_blocks = 2 if options.resize in filters.FILTERS else 4
+    return DeviceProgram([Step(kernel, (options,), grid, THREADS, min_blocks=min_blocks)], Settings.pack(**values))
 
 
 def kernel(call: DeviceCall, options: Options) -> None:

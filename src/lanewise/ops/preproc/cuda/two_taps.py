@@ -35,6 +35,6 @@ def resize(name: str, source: Source, tile: Tile) -> None:
         both = zip(along_x(upper), along_x(lower), strict=True)
         return [filters.blend_rows(s0, s1, b0.to(i16), b1.to(i16)).to(i32) for s0, s1 in both]
 
-    # Every load starts before the first result is needed.
+    # The stores come last, so that no load has to wait behind one.
     for y, found in [(y, levels(y)) for y in own_rows]:
         tile.put(x, y, found)

@@ -41,7 +41,8 @@ class Job:
         return self._map(self.plan.marks, (self.width + (LANES - 1)) // LANES, word, y)
 
     def _map(self, offset: Value, pitch: Value, x: Value, y: Value) -> Pointer:
-        return self.call.scratch.offset(offset).cast(u32) + self.image * (self.height * pitch).to(i64) + (y * pitch + x)
+        first: Pointer = self.call.scratch.offset(offset).cast(u32) + self.image * (self.height * pitch).to(i64)
+        return first + (y * pitch + x)
 
     def count_dropped(self, is_dropped: Value) -> None:
         with lang.when(is_dropped, likely=False):
