@@ -6,7 +6,7 @@ import numpy as np
 
 import lanewise as lw
 from benchmarks.cast import FEATURES, TENSOR, as_torch, planes
-from benchmarks.harness import Race, case, optional, prepared
+from benchmarks.harness import Race, case, gpu, optional, prepared
 from benchmarks.harness.inputs import aligned
 from benchmarks.quant import affine, bound_node
 
@@ -48,3 +48,17 @@ def dequantize(codes, dtype="float32", shape=TENSOR, axis=None, channels_last=Fa
         read=q.nbytes,
         written=out.nbytes,
     )
+
+
+@case("cuda/dequant/to-float16", "float16")
+@case("cuda/dequant/int8", "float32")
+def dequantize_on_gpu(dtype, shape=(64, *TENSOR), scale=0.02, zero_point=3):
+    gpu.runtime()
+    q = np.random.default_rng(0).integers(-128, 128, shape, np.int8)
+    params = {"scale": scale, "zero_point": zero_point, "dtype": dtype}
+
+    def pytorch(q):
+        codes = torch._make_per_tensor_quantized_tensor(q, scale, zero_point)
+        return lambda: codes.dequantize().to(getattr(torch, dtype))
+
+    return gpu.race(lw.make_request("dequant", [lw.TensorSpec.of(q)], params=params), [q], pytorch)

@@ -3,11 +3,12 @@
 import numpy as np
 
 import lanewise as lw
-from benchmarks.harness import Race, case, optional, prepared
+from benchmarks.harness import Race, case, gpu, optional, prepared
 from benchmarks.harness.inputs import photo
 
 cv2 = optional("cv2")
 pillow = optional("PIL.Image")
+torch = optional("torch")
 
 
 def grey(width=1920, height=1080):
@@ -35,3 +36,20 @@ def count(make_image):
         read=image.size,
         written=4 * expected.size,
     )
+
+
+@case("cuda/histogram/batch-32-constant", 32, 3, is_constant=True)
+@case("cuda/histogram/batch-32", 32, 3)
+@case("cuda/histogram/constant", 1, 1, is_constant=True)
+@case("cuda/histogram/noise", 1, 1)
+def count_on_gpu(batch, channels, is_constant=False):
+    gpu.runtime()
+    levels = (114, 115) if is_constant else (0, 256)
+    image = np.random.default_rng(0).integers(*levels, (batch, 1080, 1920, channels), np.uint8)
+
+    def pytorch(image):
+        tables = batch * channels
+        firsts = 256 * torch.arange(tables, dtype=torch.int32, device=image.device).reshape(batch, 1, 1, channels)
+        return lambda: torch.bincount((image + firsts if tables > 1 else image).ravel(), minlength=256 * tables)
+
+    return gpu.race(lw.make_request("histogram", [lw.TensorSpec.of(image)], params={}), [image], pytorch)

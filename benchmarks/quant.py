@@ -6,8 +6,10 @@ import numpy as np
 
 import lanewise as lw
 from benchmarks.cast import FEATURES, TENSOR, planes
-from benchmarks.harness import Race, case, prepared
+from benchmarks.harness import Race, case, gpu, optional, prepared
 from benchmarks.harness.inputs import aligned, normal, onnx_node
+
+torch = optional("torch")
 
 ROUND = {"nearest": np.rint, "down": np.floor}
 
@@ -65,3 +67,22 @@ def quantize(dtype, source="float32", shape=TENSOR, axis=None, rounding="nearest
         read=x.nbytes,
         written=out.nbytes,
     )
+
+
+@case("cuda/quant/one-image", shape=TENSOR)
+@case("cuda/quant/per-axis", axis=1)
+@case("cuda/quant/from-float16", source="float16")
+@case("cuda/quant/int8")
+def quantize_on_gpu(source="float32", shape=(64, *TENSOR), axis=None):
+    gpu.runtime()
+    x = normal(*shape).astype(source)
+    scale, zero_point, *_ = affine(shape, axis, "int8")
+    params = {"scale": scale.tolist(), "zero_point": zero_point.tolist(), "axis": axis, "dtype": "int8"}
+
+    def pytorch(x):
+        if axis is None:
+            return lambda: torch.quantize_per_tensor(x.float(), scale.item(), zero_point.item(), torch.qint8)
+        scales, zero_points = (torch.tensor(each.tolist(), device=x.device) for each in (scale, zero_point))
+        return lambda: torch.quantize_per_channel(x, scales, zero_points, axis, torch.qint8)
+
+    return gpu.race(lw.make_request("quant", [lw.TensorSpec.of(x)], params=params), [x], pytorch)

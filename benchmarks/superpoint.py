@@ -1,10 +1,12 @@
 """The keypoint decoders beside a recipe of PyTorch and OpenCV."""
 
+from functools import partial
+
 import numpy as np
 
 import lanewise as lw
 from benchmarks.cast import as_torch, planes
-from benchmarks.harness import Race, case, optional
+from benchmarks.harness import Race, case, gpu, optional
 from benchmarks.harness.inputs import model_path, normal, onnx_session, photo
 
 cv2 = optional("cv2")
@@ -53,15 +55,21 @@ def recipe(heads, *, profile, score, max_points, radius, border, head_quant, hea
     keep[:border] = keep[height - far :] = keep[:, :border] = keep[:, width - far :] = False
     at = np.flatnonzero(keep & (heat > score))
     xy, scores = torch.from_numpy(np.stack([at % width, at // width], 1)).float(), torch.from_numpy(heat.ravel()[at])
+    return [result.numpy() for result in describe(xy, scores, grid, reliability, width, height, max_points)]
+
+
+def describe(xy, scores, grid, reliability, width, height, max_points):
+    """The best points, their scores and their descriptors. `reliability` is a list, with a head for XFeat."""
+    is_xfeat = bool(reliability)
     if is_xfeat:
-        where = (2 * xy / torch.tensor([width - 1, height - 1]) - 1)[None, None]
+        where = (2 * xy / xy.new_tensor([width - 1, height - 1]) - 1)[None, None]
         scores *= functional.grid_sample(reliability[0], where, align_corners=False).ravel()
     else:
-        where = ((xy - 3.5) / torch.tensor([width - 4.5, height - 4.5]) * 2 - 1)[None, None]
+        where = ((xy - 3.5) / xy.new_tensor([width - 4.5, height - 4.5]) * 2 - 1)[None, None]
     scores, best = scores.topk(min(max_points, len(scores)))
     mode = "bicubic" if is_xfeat else "bilinear"
     sampled = functional.grid_sample(functional.normalize(grid), where[:, :, best], mode, align_corners=not is_xfeat)
-    return xy[best].numpy(), scores.numpy(), functional.normalize(sampled)[0, :, 0].T.numpy()
+    return xy[best], scores, functional.normalize(sampled)[0, :, 0].T
 
 
 def race(post, heads):
@@ -81,6 +89,13 @@ def race(post, heads):
     return Race(ours=lambda: post(heads), peers=peers, verify=verify, read=heads[0].nbytes, written=written)
 
 
+def noise(profile, width, height, depth):
+    values = [normal(channels, height // 8, width // 8, seed=channels) for channels in (65, depth, 1)]
+    values[0][64] += 6 - 3 * (profile == "xfeat")
+    values[2] = abs(values[2]) / 4
+    return values[: 2 + (profile == "xfeat")]
+
+
 @case("superpoint/1080p-2-threads", width=1920, height=1080, max_points=4096, workers=2, threads=2)
 @case("superpoint/xfeat", "xfeat", depth=64)
 @case("superpoint/greedy", "superpoint_greedy")
@@ -97,11 +112,8 @@ def race(post, heads):
 def synthetic(profile="superpoint", width=640, height=480, depth=256, dtype="float32", channels_last=False, **options):
     if workers := options.pop("workers", 0):
         options["runtime"] = lw.Runtime(threads=workers)
-    values = [normal(channels, height // 8, width // 8, seed=channels) for channels in (65, depth, 1)]
-    values[0][64] += 6 - 3 * (profile == "xfeat")
-    values[2] = abs(values[2]) / 4
     heads = []
-    for value in values[: 2 + (profile == "xfeat")]:
+    for value in noise(profile, width, height, depth):
         heads.append(planes(value.shape, dtype, channels_last)[None])
         if "int" in dtype:
             value = np.clip(np.rint(value / QUANT[0]) + QUANT[1], np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -114,3 +126,33 @@ def real_heads():
     session = onnx_session(model_path("xfeat_256x320.onnx"))
     image = photo(320, 256).mean(2, dtype=np.float32)[None, None] / 255
     return race(lw.KeypointDecoder("xfeat"), session.run(["keypoint_logits", "feats", "reliability"], {"image": image}))
+
+
+def pooled_recipe(heads, profile, score, max_points, radius, border):
+    """As `recipe`, all in PyTorch."""
+    (logits, grid, *reliability), is_xfeat = heads, profile == "xfeat"
+    pool = partial(functional.max_pool2d, kernel_size=2 * radius + 1, stride=1, padding=radius)
+    heat = functional.pixel_shuffle(logits.softmax(1)[:, :-1], 8)[0]
+    keep, (_, height, width), far = heat == pool(heat), heat.shape, max(border, is_xfeat)
+    for _ in range(0 if is_xfeat else 2):
+        free = pool(keep.float()) == 0
+        rest = heat * free
+        keep |= (rest == pool(rest)) & free
+    at = (keep & (heat > score))[0, border : height - far, border : width - far].nonzero() + border
+    return describe(at.flip(1).float(), heat[0, at[:, 0], at[:, 1]], grid, reliability, width, height, max_points)
+
+
+@case("cuda/superpoint/xfeat", "xfeat", depth=64)
+@case("cuda/superpoint/greedy", "superpoint_greedy")
+@case("cuda/superpoint/1080p", width=1920, height=1080, max_points=4096)
+@case("cuda/superpoint/vga")
+def decode_on_gpu(profile="superpoint", width=640, height=480, depth=256, **options):
+    gpu.runtime()
+    heads = [head[None] for head in noise(profile, width, height, depth)]
+    request = lw.make_request("superpoint", list(map(lw.TensorSpec.of, heads)), params={"profile": profile, **options})
+
+    def pytorch(*heads):
+        return partial(pooled_recipe, heads, profile, *request.params.selection)
+
+    # PyTorch has no greedy walk.
+    return gpu.race(request, heads, None if profile == "superpoint_greedy" else pytorch)
