@@ -39,15 +39,16 @@ def program(plan: Plan[Facts]) -> DeviceProgram:
         "tiles": len(tiles),
         "mask_blocks": mask_blocks,
     }
+    # Without `min_blocks`, ptxas spills a few registers to fit one more block.
     steps = [
-        Step(scan.scan, (form,), batch * len(tiles), scan.THREADS),
+        Step(scan.scan, (form,), batch * len(tiles), scan.THREADS, min_blocks=2),
         Step(scan.rescan, (form,), batch * (possible > capacity), scan.THREADS, min_blocks=1),
         *keys.sorting,
     ]
     for span, grid in spans.plan(scratch, rotated=form.has("angle")):
         constants = DeviceConstants.pack(**common, span=span)
         steps.append(Step(selection.select, (form,), batch, SETTLING_THREADS, constants=constants, min_blocks=1))
-        steps.append(Step(selection.strike, (form,), grid, STRIKING_THREADS, constants=constants))
+        steps.append(Step(selection.strike, (form,), grid, STRIKING_THREADS, constants=constants, min_blocks=2))
     steps.append(Step(masks.draw, (form,), batch * mask_blocks, masks.THREADS, min_blocks=2))
     return DeviceProgram(steps, constants, (*tables, tiles), scratch.size, scratch.zeroed)
 
