@@ -114,7 +114,8 @@ def test_each_mistake_is_named_and_its_options_remove_it(diff, preset, make, wan
 def test_mistakes_that_no_keyword_can_copy(diff, make, wanted, words):
     result = diff(make())
     assert (result.code, topics(result)) == (1, set(wanted.split())), result.out
-    assert words in result.out and "--set" not in result.out
+    assert words in result.out
+    assert ("--set" in result.out) == ("filter" in wanted), "only the nearest filter may be offered"
 
 
 def test_a_right_tensor_matches_in_every_kind_of_file(diff, lanewise):

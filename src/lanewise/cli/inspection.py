@@ -63,13 +63,15 @@ def _try_presets(model: Model) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """The presets that fit, with any keywords that they need, and the reason against each of the others."""
     fits, refused = [], {}
     for name in CATALOG:
-        reasons = []
+        ways, reasons = [], []
         for changes in _attempts(name):
             try:
-                fits.append(_fit(model, name, changes))
-                break
+                ways.append(_fit(model, name, changes))
             except InvalidRequest as error:
                 reasons.append(error.message)
+        if ways:
+            # A decoder ignores outputs that it has no name for, so `detect` fits a segmentation model too.
+            fits.append(max(ways, key=lambda way: way[0])[1])
         else:
             refused[name] = reasons[0]
     return sorted(fits, key=lambda fit: not fit["named"]), refused
@@ -83,7 +85,8 @@ def _attempts(name: str) -> list[dict[str, Any]]:
     return [{}, *({"task": task} for task in PROFILES[post["profile"]].tasks[1:])]
 
 
-def _fit(model: Model, name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _fit(model: Model, name: str, changes: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
+    """How many of the model's outputs the preset reads, and the report of it."""
     pre, post = fitted = fit_preset(name, model, {"source": "rgb", **changes})
     shapes = [port.shape for port in model.session.get_outputs()]
     if post is None and not any(len(shape) == 2 for shape in shapes):
@@ -94,7 +97,7 @@ def _fit(model: Model, name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(post, BoxDecoder) and (names := fitted.output_names):
         usual = expected_heads(PROFILES[post.settings["profile"]], post.settings["task"], len(names))
         fit |= {"classes": model.classes(pre, post), "named": names == [head.name for head in usual]}
-    return fit
+    return len(fitted.output_names or ()), fit
 
 
 def _unknowns(model: Model, fits: list[dict[str, Any]]) -> Iterator[str]:
