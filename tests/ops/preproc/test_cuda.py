@@ -146,7 +146,8 @@ def test_a_large_frame(source, resize):
     sample(
         [
             *itertools.product(("bgr", "i420"), FILTERS, ["float32"], (False, True)),
-            *itertools.product(["nv12"], ["linear"], ("float16", "bfloat16", "uint8"), [True]),
+            *itertools.product(("nv12", "rgba"), ("linear", "pil_bicubic"), ("float16", "uint8"), (False, True)),
+            *itertools.product(("yuyv", "gray"), ("linear", "area"), ["bfloat16"], [True]),
         ],
         ("bgr", "linear", "float32", False),
     ),

@@ -20,8 +20,8 @@ def program(plan: Plan[Facts]) -> DeviceProgram:
     (options, values), job = settings_of(plan), plan.facts.job
     # Only a grid's x is long enough for any batch.
     grid = job.images, -(-job.width // SIDE), -(-job.height // SIDE)
-    # Left alone, ptxas spills to fit more blocks than their shared memory has room for on most cards.
-    min_blocks = 2 if options.resize in filters.FILTERS else 4
+    # Left alone, ptxas spills to fit one more block. Many taps need more registers, and so do several planes.
+    min_blocks = 4 >> (options.resize in filters.FILTERS) + (len(options.reading.forms) > 1)
     return DeviceProgram([Step(kernel, (options,), grid, THREADS, min_blocks=min_blocks)], Settings.pack(**values))
 
 
