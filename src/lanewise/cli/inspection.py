@@ -30,6 +30,7 @@ def inspect_model(name: str, as_json: bool) -> None:
         side: [{"name": port.name, "dtype": port_dtype(port), "shape": port.shape} for port in listed]
         for side, listed in (("inputs", session.get_inputs()), ("outputs", session.get_outputs()))
     }
+    fits: list[dict[str, Any]]
     try:
         model = Model(session)
     except InvalidRequest as error:
@@ -93,7 +94,7 @@ def _fit(model: Model, name: str, changes: Mapping[str, Any]) -> tuple[int, dict
         raise InvalidRequest("a classifier has an output with two axes")
     if name == "end_to_end" and isinstance(rows := shapes[0][-2], int) and rows > _MOST_END_TO_END_ROWS:
         raise InvalidRequest(f"{rows} rows are too many for a list of finished detections")
-    fit = {"name": name, "changes": changes, "classes": None, "named": False}
+    fit: dict[str, Any] = {"name": name, "changes": changes, "classes": None, "named": False}
     if isinstance(post, BoxDecoder) and (names := fitted.output_names):
         usual = expected_heads(PROFILES[post.settings["profile"]], post.settings["task"], len(names))
         fit |= {"classes": model.classes(pre, post), "named": names == [head.name for head in usual]}

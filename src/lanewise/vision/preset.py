@@ -83,7 +83,8 @@ class Preset:
 
     def _saved(self) -> _Saved:
         post = None if self.post is None else self.post.settings
-        return _Saved(version=JSON_VERSION, **vars(self) | {"pre": self.pre.settings, "post": post})
+        fields: dict[str, Any] = vars(self) | {"pre": self.pre.settings, "post": post}
+        return _Saved(version=JSON_VERSION, **fields)
 
 
 def preset(name: str, *, session: Any = None, target: str = "cpu", runtime: Any = None, **changes: Any) -> Preset:
