@@ -109,7 +109,10 @@ def test_strided_heads_with_a_geometry_or_a_placement_tensor():
 
 @pytest.mark.parametrize(
     ("profile", "dtype"),
-    sample([*zip(PROFILES, ["float32"] * 3, strict=True), ("xfeat", "int8"), ("xfeat", "float16")]),
+    sample(
+        [*zip(PROFILES, ["float32"] * 3, strict=True), ("xfeat", "int8"), ("xfeat", "float16")],
+        ("superpoint", "float32"),
+    ),
 )
 def test_the_heat_map_is_stored_in_sixteen_bytes_and_nothing_spills(profile, dtype):
     heads = noise(profile, 4, 19)

@@ -84,6 +84,6 @@ def _readable_parts(plane: Plane) -> list[Plane]:
 def row_start(address: Any, form: Form, image: Value, y: Value) -> Value:
     """The bytes from a plane's tensor to the samples of the frame's row y. `address` views an `Address`."""
     row = y >> form.shift_y
-    start: Value = address.offset + image * address.image_stride
-    start += (row >> 1).to(i64) * address.row_pair_stride + (row & 1).to(i64) * address.odd_row_offset
+    in_image = (row >> 1).to(i64) * address.row_pair_stride + (row & 1).to(i64) * address.odd_row_offset
+    start: Value = address.offset + image * address.image_stride + in_image
     return start
