@@ -115,6 +115,8 @@ class Suppression:
         rotated: bool,
     ) -> None:
         self._span, self._count, self._candidate_at, self._threshold = span, count, candidate_at, threshold
+        # Each load brings a copy of the overlap's code, which for rotated boxes is long.
+        self._loads_in_flight = 1 if rotated else _LOADS_IN_FLIGHT
         self._progress = call.scratch.offset(span.progress).cast(_Progress)[number]
         self._struck = call.scratch.offset(span.struck).cast(u8) + number * span.boxes
         self._kept = _Entries(call.scratch.offset(span.kept + number * span.limit * _entry_bytes(rotated)), rotated)
@@ -187,7 +189,7 @@ class Suppression:
             self._struck[rank] = 1
 
     def _loses_to_kept(self, own: Candidate, first: Value, stop: Value, step: int) -> Value:
-        loses, group = lang.var(lang.boolean, False), 1 if self._kept.rotated else _LOADS_IN_FLIGHT
+        loses, group = lang.var(lang.boolean, False), self._loads_in_flight
         with lang.loop(first, stop, step * group) as start:
             for better in [self._kept.get(lang.minimum(start + k * step, stop - 1)) for k in range(group)]:
                 loses.value |= self._loses(own, *better)
@@ -197,9 +199,14 @@ class Suppression:
 
     def _beaten_by(self, own: Candidate, tile: _Entries, first: Value, others: Value, matters: Value) -> Value:
         """Which of the `others`, a bit for each entry of the tile from `first` on, would suppress this one."""
-        bits = lang.var(u32, 0)
-        with lang.each_set_bit(lang.select(matters, others, 0)) as lane:
-            bits.value |= self._loses(own, *tile.get(first + lane)).to(u32) << lane.to(u32)
+        bits, left = lang.var(u32, 0), lang.var(lang.select(matters, others, 0))
+        with lang.loop_while(lambda: left.value != 0):
+            lowest, lanes = lang.trailing_zeros(left.value), []
+            for _ in range(self._loads_in_flight):
+                lanes.append(lang.select(left.value != 0, lang.trailing_zeros(left.value), lowest))
+                left.value &= left.value - 1
+            for lane, better in [(lane, tile.get(first + lane.to(i64))) for lane in lanes]:
+                bits.value |= self._loses(own, *better).to(u32) << lane
         found: Value = bits.value
         return found
 
