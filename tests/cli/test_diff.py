@@ -118,6 +118,12 @@ def test_mistakes_that_no_keyword_can_copy(diff, make, wanted, words):
     assert ("--set" in result.out) == ("filter" in wanted), "only the nearest filter may be offered"
 
 
+def test_a_crop_of_a_stretched_square_is_named(diff):
+    square = np.asarray(Image.fromarray(PHOTO).resize((256, 256), Image.BILINEAR))
+    result = diff(nchw((square[16:240, 16:240] / 255 - MEAN) / STD), "imagenet")
+    assert topics(result) == {"fit"} and "stretched to 256x256 and then cropped" in result.out
+
+
 def test_a_right_tensor_matches_in_every_kind_of_file(diff, lanewise):
     tensor = nchw(boxed() / 255)
     assert diff(tensor)[:2] == (0, "mine.npy matches the preset yolov8, up to float rounding.\n")

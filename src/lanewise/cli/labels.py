@@ -33,9 +33,11 @@ _NUMBERED = re.compile(r"""["']?(\d{1,9})["']?(?:\s*[:,;=\t]\s*|[.)]?\s+)(\S.*)"
 
 def known_labels(preset: str, classes: int | None, metadata: Mapping[str, str], config: Path | None) -> Labels:
     """What the model says of itself; or else a face for a face detector, and COCO's names for 80 classes."""
-    for read in (lambda: ast.literal_eval(metadata["names"]), lambda: config and json.loads(config.read_bytes())):
-        with suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError, OSError):
-            return _for_classes(_from_data(read()), classes)
+    with suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError):
+        return _for_classes(_from_data(ast.literal_eval(metadata["names"])), classes)
+    if config is not None:
+        with suppress(InvalidRequest, OSError):
+            return read_labels(config, classes)
     if preset in _FACE_PRESETS and classes == 1:
         return {0: "face"}
     return dict(enumerate(COCO)) if classes == len(COCO) else {}

@@ -49,7 +49,7 @@ def _preview(tensor: NDArray[Any], params: preproc.Params) -> Image.Image:
     """The tensor's own values, taken back to pixels."""
     values = (tensor[0] if params.layout == "nhwc" else tensor[0].transpose(1, 2, 0)).astype(np.float32)
     scale, zero_point = params.quant or (1, 0)
-    levels = ((values - zero_point) * scale - np.float32(params.biases)) / [gain or 1 for gain in params.gains]
+    levels = ((values - zero_point) * scale - params.biases) / [gain or 1 for gain in params.gains]
     pixels = np.rint(levels).clip(0, 255).astype(np.uint8)
     return Image.fromarray(
         pixels[..., 0] if params.color == "gray" else pixels[..., :: -1 if params.color == "bgr" else 1]

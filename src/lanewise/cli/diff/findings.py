@@ -124,37 +124,46 @@ def _arithmetic(levels: Levels, params: preproc.Params) -> Iterator[Finding]:
 
 def _placing(candidate: Candidate, params: preproc.Params, our_shape: Sequence[int]) -> Iterator[Finding]:
     photo, reading, place, _ = candidate
-    (height, width), (our_height, our_width) = reading.values.shape[:2], our_shape[:2]
+    height, width = reading.values.shape[:2]
     named = named_places(params, photo, reading)
     if place not in named and width == height:
         named = zoomed_places(params, photo, reading) | named
     # A picture of a known size in an unknown position still has that size's fit.
-    keywords = named.get(place) or next((each for other, each in named.items() if other[2:] == place[2:]), None)
-    changed = {name: value for name, value in (keywords or {}).items() if value != getattr(params, name)}
-    sizing = {name: changed[name] for name in ("width", "height", "max_side", "multiple") if name in changed}
-    if "short_side" in changed and changed["short_side"] is None:
-        sizing["short_side"] = None
-    if changed.get("width") or changed.get("height"):
-        sizing |= {"width": width, "height": height, "fit": keywords and keywords["fit"]}
-    if (width, height) != (our_width, our_height) and changed.keys() != {"size_rounding"}:
-        hint = "; cv2.resize takes the width first" if (height, width) == (our_width, our_height) else ""
-        yield Finding("size", f"yours is {width}x{height}, and the preset's {our_width}x{our_height}{hint}", sizing)
-    if "fit" in changed and params.width:
-        message = f"yours is {_FITS[changed['fit']]}, and the preset's is {_FITS[params.fit]}"
-        yield Finding("fit", message, sizing | {"fit": changed["fit"]})
-    elif keywords and params.short_side and params.width and "short_side" in changed:
-        sizing["short_side"] = changed["short_side"] = changed["short_side"] or min(place[2:])
-    if side := changed.get("short_side"):
-        ours = f"the preset to {params.short_side}" if params.short_side else "the preset does not"
-        yield Finding("zoom", f"yours scales the short side to {side} and crops, and {ours}", {"short_side": side})
-    if place not in named:
+    keywords = named.get(place) or next((each for other, each in named.items() if other[2:] == place[2:]), {})
+    changed = {name: value for name, value in keywords.items() if value != getattr(params, name)}
+    if (height, width) != tuple(our_shape[:2]) and changed.keys() != {"size_rounding"}:
+        yield _size(width, height, our_shape, keywords)
+    yield from _fitting(place, keywords, changed, params)
+    if not keywords and place.width == place.height > width:
+        yield Finding("fit", f"yours is stretched to {place.width}x{place.height} and then cropped, which distorts it")
+    elif place not in named:
         yield Finding("position", _position(place, width, height))
     elif align := changed.get("align"):
         message = f"your picture is {_ALIGNS[align]}, and the preset's is {_ALIGNS[params.align]}"
         yield Finding("alignment", message, {"align": align})
+
+
+def _size(width: int, height: int, our_shape: Sequence[int], keywords: Mapping[str, Any]) -> Finding:
+    our_height, our_width = our_shape[:2]
+    hint = "; cv2.resize takes the width first" if (height, width) == (our_width, our_height) else ""
+    changes = {name: value for name, value in keywords.items() if name not in ("align", "size_rounding")}
+    return Finding("size", f"yours is {width}x{height}, and the preset's {our_width}x{our_height}{hint}", changes)
+
+
+def _fitting(
+    place: Place, keywords: Mapping[str, Any], changed: Mapping[str, Any], params: preproc.Params
+) -> Iterator[Finding]:
+    if "fit" in changed and params.width:
+        message = f"yours is {_FITS[changed['fit']]}, and the preset's is {_FITS[params.fit]}"
+        yield Finding("fit", message, {name: keywords[name] for name in ("fit", "short_side", "multiple")})
+    if "short_side" in changed and keywords["fit"] == "crop":
+        ours = f"the preset to {params.short_side}" if params.short_side else "the preset does not"
+        side = min(place.width, place.height)
+        yield Finding("zoom", f"yours scales the short side to {side} and crops, and {ours}", {"short_side": side})
     if rounding := changed.get("size_rounding"):
-        ways = f"{_ROUNDINGS[rounding]}, to {place.width}x{place.height}, and the preset {_ROUNDINGS[params.size_rounding]}"
-        yield Finding("rounding", f"yours rounds the scaled size {ways}", {"size_rounding": rounding})
+        theirs = f"{_ROUNDINGS[rounding]}, to {place.width}x{place.height}"
+        message = f"yours rounds the scaled size {theirs}, and the preset {_ROUNDINGS[params.size_rounding]}"
+        yield Finding("rounding", message, {"size_rounding": rounding})
 
 
 def _position(place: Place, width: int, height: int) -> str:

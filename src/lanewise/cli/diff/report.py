@@ -45,7 +45,7 @@ def show_diff(image: Path, tensor_file: Path, preset: Preset, as_json: bool) -> 
     if not findings:
         print(f"{subject} matches the preset {preset.name}{_within(gap)}.")
         return 0
-    print(f"{subject} differs from the preset {preset.name}{'' if gap is None else f' by up to {gap:.3g} levels'}:")
+    print(f"{subject} differs from the preset {preset.name}{'' if gap is None else f' by up to {gap:,.2f} levels'}:")
     print_rows([finding[:2] for finding in findings], indent=2)
     if changes and remade is not None:
         print(f"These options make the preset give your values{_within(remade)}:\n  {spell_changes(changes)}")

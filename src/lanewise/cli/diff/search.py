@@ -96,6 +96,12 @@ def zoomed_places(params: preproc.Params, photo: Photo, reading: Reading) -> dic
     return _places(options, photo, reading)
 
 
+def _squashed_places(side: int) -> Iterator[Place]:
+    """Centre crops of a picture that was stretched to a larger square."""
+    for larger in range(side + 1, int(_LONGEST_ZOOM * side) + 1):
+        yield Place((side - larger) // 2, (side - larger) // 2, larger, larger)
+
+
 def _places(options: Iterable[dict[str, Any]], photo: Photo, reading: Reading) -> dict[Place, dict[str, Any]]:
     places: dict[Place, dict[str, Any]] = {}
     for option in options:
@@ -154,7 +160,7 @@ class Search:
         photo, reading, _, resize = best.candidate
         is_square = reading.values.shape[0] == reading.values.shape[1]
         if best.fit.unexplained > _CLOSE and is_square and not _is_padded(reading.values):
-            places = zoomed_places(self._params, photo, reading)
+            places = [*zoomed_places(self._params, photo, reading), *_squashed_places(len(reading.values))]
             zoomed = self._refined(self._ranked(Candidate(photo, reading, place, resize) for place in places))
             return zoomed if zoomed.fit.unexplained < best.fit.unexplained else best
         return best
@@ -182,8 +188,8 @@ class Search:
         photo, reading, place, resize = candidate
         if self._last_resize[0] != (key := (id(photo), place.width, place.height, resize)):
             color = "gray" if reading.values.shape[2] == 1 else "rgb"
-            size = {"width": min(place.width, MAX_SIDE), "height": min(place.height, MAX_SIDE)}
-            pre = Preprocess(source="rgb", color=color, resize=resize, dtype="uint8", **size)
+            width, height = min(place.width, MAX_SIDE), min(place.height, MAX_SIDE)
+            pre = Preprocess(source="rgb", color=color, resize=resize, dtype="uint8", width=width, height=height)
             self._last_resize = key, pre(photo.pixels)[0][0]
         return np.asarray(self._last_resize[1])
 
