@@ -80,6 +80,7 @@ def test_an_unreadable_image_is_named_with_the_cause(tmp_path, name, content, wo
         ("a.txt", "1: café\n2: traffic light\n3: no\n"),
         ("a.txt", "café, traffic light, no\n"),
         ("a.csv", 'id;name\n0;café\n1;"traffic light"\n2;no\n;\n'),
+        ("a.csv", "Class name,ID,notes\ncafé,0,x\ntraffic light,1,\nno,2,y\n"),
         ("a.json", '["café", "traffic light", "no"]'),
         ("a.JSON", '{"id2label": {"2": "no", "0": "café", "1": "traffic light"}}'),
         ("a.yaml", "nc: 3\nnames:\n  0: café\n  1: traffic light\n  2: no\n"),

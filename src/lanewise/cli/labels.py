@@ -28,6 +28,7 @@ COCO = (  # noqa: SIM905
 ).split(",")
 
 _FACE_PRESETS = ("yunet", "scrfd", "ultraface")
+_COLUMN_TITLES = ("id", "classid", "index", "number"), ("name", "classname", "displayname", "label", "class")
 _NUMBERED = re.compile(r"""["']?(\d{1,9})["']?(?:\s*[:,;=\t]\s*|[.)]?\s+)(\S.*)""")
 
 
@@ -92,9 +93,7 @@ def _from_data(data: Any) -> Labels:
 def _from_lines(text: str, classes: int | None) -> Labels:
     lines = [line.strip() for line in text.strip().splitlines() if not line.lstrip().startswith("#")]
     filled = [line for line in lines if line.strip(",;")]
-    numbered = [_NUMBERED.fullmatch(line) for line in filled]
-    if len(numbered) > 1 and not numbered[0] and re.match(r"(?i)\W*(id|index|class\w*|number)\W+\w", filled[0]):
-        del numbered[0]
+    numbered = [_NUMBERED.fullmatch(line) for line in _table_rows(filled) or filled]
     # Ids start at 0 or 1, which tells them from names such as "20 km/h".
     if all(numbered) and any(found and int(found[1]) <= 1 for found in numbered):
         labels = {int(found[1]): _unquoted(found[2]) for found in numbered if found}
@@ -105,6 +104,17 @@ def _from_lines(text: str, classes: int | None) -> Labels:
         return dict(enumerate(map(str.strip, next(csv.reader(filled, skipinitialspace=True)))))
     # An empty line may hold the place of a class without a name. The count tells.
     return dict(enumerate(map(_unquoted, lines if len(lines) == classes else filled)))
+
+
+def _table_rows(lines: list[str]) -> list[str]:
+    """The rows as `ID:NAME`, if the first line heads a column of ids and one of names. Other columns are ignored."""
+    for delimiter in ",;\t" if len(lines) > 1 else "":
+        header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        titles = [re.sub(r"[\W_]", "", title.lower()) for title in header]
+        ids, names = ([titles.index(title) for title in known if title in titles] for known in _COLUMN_TITLES)
+        if ids and names and all(len(row) > max(ids[0], names[0]) for row in rows):
+            return [f"{row[ids[0]]}:{row[names[0]]}" for row in rows]
+    return []
 
 
 def _unquoted(name: str) -> str:
