@@ -46,7 +46,7 @@ def locate(name: str) -> ModelFiles:
 def _download(hub: Any, repository: str, file: str | None) -> ModelFiles:
     def fetch(*names: str) -> Path | None:
         for name in names:
-            with suppress(hub.errors.EntryNotFoundError):
+            with suppress(require("huggingface_hub.errors").EntryNotFoundError):
                 return Path(hub.hf_hub_download(repository, name))
         return None
 
