@@ -34,10 +34,10 @@ if TYPE_CHECKING:
     from lanewise.vision.conversions import dequantize as dequantize
     from lanewise.vision.conversions import quantize as quantize
     from lanewise.vision.counting import histogram as histogram
+    from lanewise.vision.detections import Detections as Detections
     from lanewise.vision.exporting import export as export
     from lanewise.vision.keypoints import KeypointDecoder as KeypointDecoder
     from lanewise.vision.keypoints import Keypoints as Keypoints
-    from lanewise.vision.detections import Detections as Detections
     from lanewise.vision.preprocess import Preprocess as Preprocess
     from lanewise.vision.preset import Preset as Preset
     from lanewise.vision.preset import preset as preset

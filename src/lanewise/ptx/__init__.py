@@ -82,9 +82,9 @@ __all__ = [
     "parse",
     "raw",
     "sreg",
-    "transpile",
     "tcgen05",
     "tma",
+    "transpile",
     "warp",
     "wgmma",
 ]
