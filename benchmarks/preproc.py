@@ -93,7 +93,7 @@ def letterbox(width, height, source="bgr", side=640, resize="linear", color="rgb
     fields = {"source": source, "color": color, "resize": resize, "fit": "letterbox", "pad": 114, "scale": 1 / 255}
     frame, pre = camera_frame(source, width, height), lw.Preprocess(width=side, height=side, **fields, **tensor)
     shape = (1, side, side, 3) if "layout" in tensor else (1, 1 if color == "gray" else 3, side, side)
-    out, theirs = (aligned(shape, tensor.get("dtype", "float32"), offset) for _ in range(2))
+    out, theirs = (aligned(shape, tensor.get("dtype", "float32"), offset=offset) for _ in range(2))
     opencv = partial(opencv_letterbox(source, width, height, side, theirs, resize, color), frame)
     peers = {"opencv": opencv}
     if source in ("bgr", "nv12", "yuyv") and resize == "linear" and not tensor:
@@ -112,7 +112,7 @@ def letterbox(width, height, source="bgr", side=640, resize="linear", color="rgb
 
     share = rows_read(height, round(height * min(side / width, side / height)), resize)
     return Race(
-        lambda: pre(frame, out=out), verify=verify, peers=peers, read=int(frame.nbytes * share), written=out.nbytes
+        ours=lambda: pre(frame, out=out), verify=verify, peers=peers, read=int(frame.nbytes * share), written=out.nbytes
     )
 
 

@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 (gives NumPy names such as "bfloat16")
 import pytest
 
 # Tests keep their compiled kernels apart from the user's.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (gives NumPy names such as "bfloat16")
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 

@@ -9,7 +9,7 @@ import pytest
 import lanewise as lw
 from lanewise.authoring import abi, cpython, entry
 from lanewise.contract.binding import check_binding
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
 from tests.authoring import sample
 
 
@@ -103,7 +103,7 @@ def test_the_stride_of_an_axis_of_size_one_or_of_an_empty_tensor_is_ignored(exec
 
 
 def test_a_dtype_is_known_after_pickling_and_told_from_every_other():
-    arrays = {name: pickle.loads(pickle.dumps(np.zeros(2, dtype))) for name, dtype in DTYPES.items()}
+    arrays = {name: pickle.loads(pickle.dumps(np.zeros(2, numpy_dtype(name)))) for name in ITEM_BYTES}
     for name, x in arrays.items():
         y = x.copy()
         plan = sample.plan_for(sample.nothing, [x], [y])

@@ -9,7 +9,7 @@ import pytest
 import lanewise as lw
 from lanewise.authoring.export import interface, processor
 from lanewise.codegen.tiers import TIERS, host_tiers
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
 from lanewise.contract.spec import MAX_RANK
 from tests.export import cases
 from tests.export.cases import case, floats, pixels
@@ -88,7 +88,7 @@ def preproc(tmp_path_factory):
 
 
 def test_the_released_numbers_stand_and_cover_every_tensor():
-    assert (interface.DTYPE_CODES, interface.AXES) == (CODES, MAX_RANK) and CODES.keys() == DTYPES.keys()
+    assert (interface.DTYPE_CODES, interface.AXES) == (CODES, MAX_RANK) and CODES.keys() == ITEM_BYTES.keys()
 
 
 MISTAKES = {
@@ -136,7 +136,7 @@ def test_an_output_may_be_its_input_only_exactly(tmp_path):
     narrowing = case("cast", values[:99], dtype="bfloat16")
     entry, (expected,) = exported(narrowing.request, tmp_path), narrowing.expected()
     for start, code in [(1, INVALID_BINDING), (0, OK)]:
-        output = values[start:][:99].view(DTYPES["bfloat16"])
+        output = values[start:][:99].view(numpy_dtype("bfloat16"))
         assert entry(buffers(narrowing.inputs), 1, buffers([output]), 1, None, 0).code == code
     assert output.tobytes() == expected.tobytes()
 

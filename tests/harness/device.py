@@ -10,7 +10,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.authoring.device.code import code_for
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 from tests.harness.guards import FILLER
 from tests.harness.running import assert_same_bits, request_for
 
@@ -67,7 +67,7 @@ class _Image:
         self._spec, self._filler = spec, filler
         self.origin = -low + low % 256 + shift * spec.itemsize
         self.bytes = np.full(max(self.origin + high + 256 * bool(CARD), 1), filler, np.uint8)
-        self.array = np.ndarray(spec.shape, DTYPES[spec.dtype], self.bytes, self.origin, spec.strides)
+        self.array = np.ndarray(spec.shape, numpy_dtype(spec.dtype), self.bytes, self.origin, spec.strides)
 
     def padding_is_untouched(self):
         rest, spec = self.bytes.copy(), self._spec

@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 
 FILLER = 0xA5
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -24,7 +24,7 @@ class Guarded:
         for guard in (whole.ctypes.data, whole.ctypes.data + page + usable):
             assert _libc.mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(page), 0) == 0
         self._spec, self._origin = spec, (usable - (high - low) if side == "end" else 0) - low
-        self.array = np.ndarray(spec.shape, DTYPES[spec.dtype], self._memory, self._origin, spec.strides)
+        self.array = np.ndarray(spec.shape, numpy_dtype(spec.dtype), self._memory, self._origin, spec.strides)
         if content is not None:
             self.array[...] = content
 

@@ -11,7 +11,7 @@ from lanewise import lang
 from lanewise.codegen.compiler import emit_assembly
 from lanewise.codegen.loader import compile_object, load
 from lanewise.codegen.tiers import TIERS, host_tiers
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
 from lanewise.lang import Ptr, i64, trace, u8
 from lanewise.lang.native import ctypes_function, export, load_functions, trace_functions
 from tests.harness import EVERY_TIER, assert_same_bits
@@ -24,13 +24,13 @@ FOREIGN_TIERS = [tier for name, tier in TIERS.items() if name not in {tier.name 
 
 every_tier = pytest.mark.parametrize("tier", EVERY_TIER, ids=lambda tier: tier.name)
 
-_DTYPE_OF = {lang.element_type(name): dtype for name, dtype in DTYPES.items() if name != "bool"}
+_DTYPE_OF = {lang.element_type(name): numpy_dtype(name) for name in ITEM_BYTES if name != "bool"}
 _RowFunction = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)
 
 
 def widths(dtype):
     """A scalar (0), a vector that fills no register, and vectors of 16 and 128 bytes."""
-    size = DTYPES[dtype].itemsize
+    size = numpy_dtype(dtype).itemsize
     return 0, 3, 16 // size, 128 // size
 
 

@@ -12,7 +12,7 @@ from lanewise.authoring.entry import native_entry
 from lanewise.authoring.program import Program, code_for
 from lanewise.codegen.tiers import active_tier
 from lanewise.contract.binding import address_of
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 from lanewise.contract.errors import ExecutionFailed
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import MAX_RANK
@@ -20,7 +20,6 @@ from lanewise.contract.spec import MAX_RANK
 # Getting the GIL back from a busy thread can take 5 ms, so a call on fewer bytes than this keeps it.
 _BRIEF_BYTES = 32 << 10
 
-_SCALAR_TYPES = {name: (id(dtype.type), dtype.itemsize) for name, dtype in DTYPES.items()}
 _UNUSED_AXES = [(0,) * (MAX_RANK - rank) for rank in range(MAX_RANK + 1)]
 
 
@@ -45,7 +44,7 @@ def describe(plan: Plan[Any], kernel: int = 0, tables: Sequence[NDArray[Any]] = 
     """The plan's descriptor. One without a kernel still serves to check buffers."""
     rules, input_bytes, output_bytes = [], 0, 0
     for _, spec, writable, in_place_of in plan.ports:
-        scalar_type, item_bytes = _SCALAR_TYPES[spec.dtype]
+        scalar_type, item_bytes = id(numpy_dtype(spec.dtype).type), spec.itemsize
         shape = spec.shape
         unused = _UNUSED_AXES[len(shape)]
         fields = (scalar_type, item_bytes, len(shape), *spec.extent, in_place_of)

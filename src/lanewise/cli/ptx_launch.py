@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.cli.ptx_files import replace_file
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
 from lanewise.ptx.errors import EmulationError
 from lanewise.ptx.text import tree
 
@@ -161,6 +161,6 @@ def _scalar(number: int | float, dtype: np.dtype[Any]) -> Any:
 
 
 def _dtype(name: str) -> np.dtype[Any]:
-    if name not in DTYPES:
-        raise ValueError(f"a dtype is one of {', '.join(DTYPES)}")
-    return DTYPES[name]
+    if name not in ITEM_BYTES:
+        raise ValueError(f"a dtype is one of {', '.join(ITEM_BYTES)}")
+    return numpy_dtype(name)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.contract.arrays import as_array
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 from lanewise.contract.errors import InvalidBinding
 from lanewise.contract.plan import Plan, Port
 
@@ -56,7 +56,7 @@ def check_binding(plan: Plan[Any], inputs: Any, outputs: Any, view: View = as_ar
 
 def _checked(plan: Plan[Any], port: Port, array: NDArray[Any]) -> NDArray[Any]:
     name, spec = port.name, port.spec
-    if array.dtype != DTYPES[spec.dtype]:
+    if array.dtype != numpy_dtype(spec.dtype):
         _refuse(plan, name, f"must have dtype {spec.dtype}, got {array.dtype}")
     if array.shape != spec.shape:
         _refuse(plan, name, f"must have shape {spec.shape}, got {array.shape}")

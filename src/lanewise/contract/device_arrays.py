@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise.contract.dlpack import NARROW_FLOATS, capsule_name, capsule_pointer, require_plain
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
 from lanewise.contract.errors import InvalidBinding
 from lanewise.contract.spec import TensorSpec
 
@@ -34,7 +34,7 @@ class DeviceArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return DTYPES[self.spec.dtype]
+        return numpy_dtype(self.spec.dtype)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -127,7 +127,7 @@ def _by_dlpack(array: Any, stream: int) -> Foreign:
         capsule = array.__dlpack__(stream=stream)
     tensor, flags = tensor_in(capsule)
     dtype = _NAMED.get(tensor.code) or f"{_KINDS.get(tensor.code)}{tensor.bits}"
-    if tensor.lanes != 1 or dtype not in DTYPES or tensor.bits != 8 * DTYPES[dtype].itemsize:
+    if tensor.lanes != 1 or dtype not in ITEM_BYTES or tensor.bits != 8 * ITEM_BYTES[dtype]:
         raise ValueError(f"no dtype has DLPack's code {tensor.code} with {tensor.lanes} lanes of {tensor.bits} bits")
     shape = tensor.shape[: tensor.ndim] if tensor.ndim else ()
     strides = [step * tensor.bits // 8 for step in tensor.strides[: tensor.ndim]] if tensor.strides else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 
 # DLDeviceType: plain, CUDA-pinned and ROCm-pinned host memory.
 _HOST_DEVICES = (1, 3, 11)
@@ -60,4 +60,4 @@ def from_dlpack(tensor: Any) -> NDArray[Any]:
         array: NDArray[Any] = np.from_dlpack(exporter)
     except (BufferError, RuntimeError) as error:
         raise BufferError(f"cannot be shared by DLPack: {error}") from error
-    return array.view(DTYPES[exporter.true_dtype]) if exporter.true_dtype else array
+    return array.view(numpy_dtype(exporter.true_dtype)) if exporter.true_dtype else array

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.contract.arrays import as_array, is_on_device
-from lanewise.contract.dtypes import DTYPES, ITEM_BYTES, dtype_name
+from lanewise.contract.dtypes import ITEM_BYTES, dtype_name, numpy_dtype
 from lanewise.contract.errors import InvalidRequest
 
 MAX_RANK = 6
@@ -112,7 +112,7 @@ class TensorSpec:
         low, high = self._extent
         memory = np.empty(high - low + 63, np.uint8)
         start = -memory.__array_interface__["data"][0] % 64
-        return np.ndarray(self._shape, DTYPES[self._dtype], memory, start - low, self._strides)
+        return np.ndarray(self._shape, numpy_dtype(self._dtype), memory, start - low, self._strides)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorSpec):

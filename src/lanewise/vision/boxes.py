@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import known_name, numpy_dtype
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import Geometry
 from lanewise.contract.spec import TensorSpec
@@ -137,14 +137,14 @@ class BoxDecoder(Everyday[_Prepared]):
         params = self._params.replace(width=width, height=height, mask_pixels=mask_pixels)
         heads = expected_heads(self._head, params.task, len(inputs) - 1)
         for head, array in zip(heads, inputs, strict=False):
-            if array.dtype not in DTYPES.values():
+            if not known_name(array.dtype):
                 message = f"{head.name} must hold numbers in native byte order, got dtype {array.dtype}"
                 raise InvalidBinding(message, operation="boxdecode", field=head.name)
         _require_batch(inputs, images)
         specs = [TensorSpec.of(array) for array in inputs]
         outputs = boxdecode.output_specs(specs, params)
         run = self._runner(boxdecode.Request(specs, outputs, params))
-        arrays = [(spec.shape, DTYPES[spec.dtype]) for spec in outputs]
+        arrays = [(spec.shape, numpy_dtype(spec.dtype)) for spec in outputs]
         extras = extra_outputs({part for head in heads for part in head.parts}, self._head.keypoint_score)
         return self._remember(key, _Prepared(run, arrays, extras))
 

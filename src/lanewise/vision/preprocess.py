@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lanewise.contract.arrays import as_array, is_on_device
-from lanewise.contract.dtypes import DTYPES, dtype_name
+from lanewise.contract.dtypes import dtype_name, numpy_dtype
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
 from lanewise.contract.spec import TensorSpec
@@ -177,7 +177,7 @@ def _admitted(specs: Sequence[TensorSpec], params: preproc.Params) -> Job:
 
 
 def _require_out(out: NDArray[Any], shape: tuple[int, ...], dtype: str) -> None:
-    if out.shape != shape or out.dtype != DTYPES[dtype]:
+    if out.shape != shape or out.dtype != numpy_dtype(dtype):
         message = f"out must be {dtype} with shape {shape}, got {out.dtype} with shape {out.shape}"
         raise InvalidBinding(message, operation=_NAME, field="out")
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
 from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.geometry import Geometry
 from lanewise.contract.spec import TensorSpec
@@ -121,11 +121,11 @@ class Model:
 
     def _outputs_for(self, tensor: TensorSpec) -> dict[str, TensorSpec]:
         if tensor not in self._outputs:
-            ports = [port for port in self.session.get_outputs() if port_dtype(port) in DTYPES]
+            ports = [port for port in self.session.get_outputs() if port_dtype(port) in ITEM_BYTES]
             if all(len(port.shape) > 2 and all(map(_fixed, port.shape[1:])) for port in ports):
                 shapes = [(self.batch, *port.shape[1:]) for port in ports]
             else:
-                blank = np.zeros(tensor.shape, DTYPES[tensor.dtype])
+                blank = np.zeros(tensor.shape, numpy_dtype(tensor.dtype))
                 shapes = [output.shape for output in self.run([port.name for port in ports], blank)]
             self._outputs[tensor] = {
                 port.name: TensorSpec(shape, port_dtype(port)) for port, shape in zip(ports, shapes, strict=True)

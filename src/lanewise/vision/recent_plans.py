@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from lanewise.authoring import Operation
 from lanewise.codegen.tiers import active_tier
-from lanewise.contract.dtypes import DTYPES
 from lanewise.contract.errors import Error
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
 
-_IMMUTABLE = frozenset([type(None), bool, int, float, str, *(dtype.type for dtype in DTYPES.values())])
+_NUMBERS = [kind for kind in np.sctypeDict.values() if issubclass(kind, np.number | np.bool_)]
+_IMMUTABLE = frozenset([type(None), bool, int, float, str, *_NUMBERS])
 _LONGEST_ARRAY = 4096
 
 _Form = tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...]]

@@ -4,7 +4,6 @@ import math
 from fractions import Fraction
 
 import cv2
-import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 import numpy as np
 from PIL import Image
 

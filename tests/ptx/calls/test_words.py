@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lanewise import lang, ptx
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 from lanewise.lang import Ptr, u8
 from tests.harness import WIDEST, assert_same_bits
 from tests.lang.evaluation import FLOATS, INTEGERS, ROWS, operands, vectorised
@@ -94,7 +94,7 @@ def test_conversions(dtype):
 
 @pytest.mark.parametrize("dtype", NARROW)
 def test_every_narrow_float_widens_and_its_neighbourhood_rounds(dtype):
-    size = DTYPES[dtype].itemsize
+    size = numpy_dtype(dtype).itemsize
     codes = np.resize(np.arange(256**size, dtype=f"u{size}"), (-(-(256**size) // (2 * ROWS)) * ROWS, 2))
     # Half a unit in the last place of the narrow format, and the floats on either side of that tie.
     half_unit = 1 << 22 - {"float16": 10, "bfloat16": 7, "float8_e4m3fn": 3, "float8_e5m2": 2}[dtype]
@@ -105,7 +105,7 @@ def test_every_narrow_float_widens_and_its_neighbourhood_rounds(dtype):
         near = [(number.view(lang.u32) + (half_unit + step)).view(lang.f32) for step in (-1, 0, 1)]
         return [wide, *(each.to(a.type.element) for each in (*near, wide * 0.75))]
 
-    check(word, [codes.view(DTYPES[dtype])], "sm_90a")
+    check(word, [codes.view(numpy_dtype(dtype))], "sm_90a")
 
 
 def test_vectors():

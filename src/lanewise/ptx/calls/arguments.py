@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from lanewise import lang
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import ITEM_BYTES, known_name, numpy_dtype
 from lanewise.contract.errors import InvalidBinding, KernelError
 from lanewise.lang.gpu_parameters import Aggregate
 from lanewise.lang.types import PointerType, Type
 from lanewise.ptx.tensor_map import TensorMap
 
-_DTYPE_OF = {lang.element_type(name): dtype for name, dtype in DTYPES.items() if name != "bool"}
+_DTYPE_OF = {lang.element_type(name): name for name in ITEM_BYTES if name != "bool"}
 _TENSOR_MAP_BYTES = 128
 
 
@@ -45,7 +45,12 @@ def _buffer(wanted: PointerType, value: Any) -> Any:
     # A pointer to bytes stands for any memory, as does one to records or to pointers.
     element = wanted.pointee.element if isinstance(wanted.pointee, Type) else lang.u8
     dtype = getattr(value, "dtype", None)
-    if element != lang.u8 and element in _DTYPE_OF and isinstance(dtype, np.dtype) and dtype != _DTYPE_OF[element]:
+    if (
+        element != lang.u8
+        and element in _DTYPE_OF
+        and isinstance(dtype, np.dtype)
+        and known_name(dtype) != _DTYPE_OF[element]
+    ):
         raise TypeError(f"it takes an array of {_DTYPE_OF[element]}, got {dtype}; use `.astype` or `.view`")
     return value
 
@@ -75,9 +80,9 @@ def _number(wanted: Any, value: Any) -> bytes:
     if not isinstance(wanted, Type) or wanted.lanes:
         raise TypeError("it takes bytes")
     if wanted.kind in ("float", "narrow_float"):
-        if not isinstance(value, numbers.Real | _DTYPE_OF[wanted].type):
+        if not isinstance(value, numbers.Real | numpy_dtype(_DTYPE_OF[wanted]).type):
             raise TypeError(f"it takes a number, got a {type(value).__name__}")
-        return np.array(value, _DTYPE_OF[wanted]).tobytes()
+        return np.array(value, numpy_dtype(_DTYPE_OF[wanted])).tobytes()
     least, greatest = wanted.limits
     if not isinstance(value, numbers.Integral | np.bool_) or not least <= int(value) <= greatest:
         raise ValueError(f"it takes an integer from {least} to {greatest}, got {value!r:.40}")

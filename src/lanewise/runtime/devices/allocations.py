@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.contract.dtypes import DTYPES
+from lanewise.contract.dtypes import numpy_dtype
 from lanewise.contract.spec import TensorSpec
 from lanewise.runtime.devices.interface import ALIGNMENT, Bytes, Device
 from lanewise.runtime.devices.pools import Block, Pool
@@ -85,4 +85,4 @@ def span_of(spec: TensorSpec) -> int:
 
 def laid_out(spec: TensorSpec, memory: Bytes, start: int = 0) -> NDArray[Any]:
     """The array of this spec whose extent begins `start` bytes into `memory`."""
-    return np.ndarray(spec.shape, DTYPES[spec.dtype], memory, start - spec.extent[0], spec.strides)
+    return np.ndarray(spec.shape, numpy_dtype(spec.dtype), memory, start - spec.extent[0], spec.strides)
