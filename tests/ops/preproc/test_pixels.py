@@ -33,6 +33,13 @@ def test_every_build_gives_the_same_bits(source, resize):
         check(frame, source=source, width=width, height=height, resize=resize, builds=harness.EVERY_BUILD)
 
 
+@pytest.mark.parametrize(("source", "resize"), [("bgr", "linear"), ("nv12", "linear"), ("rgb", "nearest")])
+def test_whole_ratios(source, resize):
+    for across, down in ((1, 1), (2, 2), (3, 3), (2, 3), (3, 4), (4, 1), (6, 6), (7, 2), (49, 49)):
+        frame = frame_of(source, 38 * across, 4 * down)
+        check(frame, source=source, width=38, height=4, resize=resize, builds=harness.EVERY_BUILD)
+
+
 def test_every_tail_length():
     for width in range(1, 70):
         check(noise(3, 2 * width + 1, 3), source="bgr", width=width, height=2)

@@ -66,8 +66,11 @@ def row_pair(resize: str, index: Value, axis: Axis) -> Pair:
 
 def blend_rows(upper: Value, lower: Value, upper_weight: Value, lower_weight: Value) -> Value:
     """The level from two rows' i16 sums, each already shifted right by 4."""
-    total = lang.multiply_high(upper, upper_weight) + lang.multiply_high(lower, lower_weight)
-    # (total + 2) >> 2 in one instruction.
+    return rounded_quarter(lang.multiply_high(upper, upper_weight) + lang.multiply_high(lower, lower_weight))
+
+
+def rounded_quarter(total: Value) -> Value:
+    """`(total + 2) >> 2` of i16, in one instruction."""
     return lang.multiply_rounded(total, 1 << 13)
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from lanewise import lang
 from lanewise.authoring import Call
-from lanewise.lang import Pointer, Value, i16, i32, i64, u8
+from lanewise.lang import Pointer, Value, i16, i32, i64, u8, u16
 from lanewise.ops.preproc.color import normalised
-from lanewise.ops.preproc.cpu.picture import Levels, Span, block_lanes
+from lanewise.ops.preproc.cpu.picture import Levels, Span, block_lanes, column_order
 from lanewise.ops.preproc.settings import Writing
 
 
@@ -39,14 +39,22 @@ class Canvas:
 
             self._store(row, span, elements)
 
+        def widen_and_convert(levels: Value, channel: int) -> Value:
+            is_in_order = column_order() == sorted(column_order())
+            return self._convert(levels if is_in_order else lang.concat(*lang.widen_blocks(levels.view(u16))), channel)
+
+        def shift(levels: Value, channel: int) -> Value:
+            # Changing places twice restores the order.
+            in_order = lang.shuffle(lang.narrow_saturating(levels, u8), column_order())
+            return in_order.to(self._element) + self._convert(i16(0), channel)
+
         if self._is_shift is None:
-            store(self._convert)
+            store(widen_and_convert)
             return
         with lang.when(self._is_shift):
-            zeros = [self._convert(i16(0), channel) for channel in range(self._writing.channels)]
-            store(lambda levels, channel: lang.narrow_saturating(levels, u8).to(self._element) + zeros[channel])
+            store(shift)
         with lang.otherwise():
-            store(self._convert)
+            store(widen_and_convert)
 
     def _convert(self, levels: Value, channel: int) -> Value:
         constants = self._constants

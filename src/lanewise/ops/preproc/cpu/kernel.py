@@ -100,10 +100,9 @@ def _draw(
         )
         with lang.loop(top, bottom) as y:
             row, right = canvas.row(image, y), visible.start + visible.pixels
-            levels = resize.row((y - picture.top).to(i32))
             with lang.when(visible.start > 0):
                 canvas.fill(row, i64(0), visible.start)
-            canvas.write(row, visible, levels)
+            resize.draw_row((y - picture.top).to(i32), functools.partial(canvas.write, row, visible))
             with lang.when(right < width):
                 canvas.fill(row, right, width - right)
     with lang.loop(bottom, stop) as y:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from lanewise import lang
 from lanewise.lang import Pointer, Value, i16, i32, i64, u8, u16
 from lanewise.ops.preproc import filters
-from lanewise.ops.preproc.cpu.picture import Levels, Picture, RowCache, Workspace, block_lanes
+from lanewise.ops.preproc.cpu.picture import Picture, RowCache, Workspace, Write, block_lanes
 from lanewise.ops.preproc.cpu.source import OpenRows
 from lanewise.ops.preproc.cpu.windows import Fetch, plan_windows
 
@@ -43,9 +43,13 @@ class ManyTaps:
         self._channels = len(self._source.layout.components)
         self._windows = plan_windows(self._source.layout, workspace, self._blocks)
         self._along_x = lang.function(self._resize_along_x)
-        self._cache = RowCache(
-            workspace, self._blocks * self._channels, lambda y, levels: self._along_x(self._source.row(y), levels)
-        )
+        self._cache = RowCache(workspace, self._blocks * self._channels, self._resize_source_row)
+
+    def _resize_source_row(self, y: Value, levels: Pointer) -> None:
+        prefetch = self._source.prefetcher(y + 1)
+        with lang.loop(4) as k:
+            prefetch(k)
+        self._along_x(self._source.row(y), levels)
 
     def _tabulate_columns(self) -> tuple[Value, Value]:
         """Returns the first source column that is read, and how many are.
@@ -99,7 +103,7 @@ class ManyTaps:
 
         self._windows.sweep(body)
 
-    def row(self, index: Value) -> Levels:
+    def draw_row(self, index: Value, write: Write) -> None:
         filter, picture, finished = self._filter, self._picture, self._cache.finished_row
         taps = filter.taps(index, picture.rows, filter.y_bits, self._grows)
 
@@ -114,7 +118,7 @@ class ManyTaps:
                 self._down_then_across(taps, finished)
             with lang.otherwise():
                 across_then_down()
-        return lambda block: [finished[block * self._channels + channel] for channel in range(self._channels)]
+        write(lambda block: [finished[block * self._channels + channel] for channel in range(self._channels)])
 
     def _down_then_across(self, taps: filters.Taps, finished: Pointer) -> None:
         lanes, blended = block_lanes(), self._workspace.stage(2)

@@ -18,6 +18,16 @@ def block_lanes() -> int:
     return lang.native_lanes(i16)
 
 
+def column_order() -> list[int]:
+    """Which of a block's columns each lane holds.
+
+    With avx2 the middle quarters change places, so that `widen_blocks` gives the columns in order. A wider register
+    would have its neighbours too far apart for one window.
+    """
+    lanes = block_lanes()
+    return [*range(4), *range(8, 12), *range(4, 8), *range(12, 16)] if lanes == 16 else list(range(lanes))
+
+
 class Span(NamedTuple):
     """Consecutive pixels of a row, cut into blocks. The last block moves back to end with them, if it can."""
 
@@ -55,7 +65,7 @@ class Picture(NamedTuple):
     def column_indices(self, block: Value) -> Value:
         """The block's positions in the resized picture. Lanes beyond the visible ones repeat the last."""
         visible = self.visible
-        indices = lang.iota(i32.x(block_lanes())) + visible.offset(block).to(i32)
+        indices = i32.x(block_lanes())(column_order()) + visible.offset(block).to(i32)
         return lang.minimum(indices, (visible.pixels - 1).to(i32)) + self.first_column
 
 
@@ -108,4 +118,6 @@ class RowCache:
 
 
 Levels = Callable[[Value], Sequence[Value]]
-"""Gives a block's i16 levels, a register for each channel."""
+"""Gives a block's i16 levels in `column_order`, a register for each channel."""
+Write = Callable[[Levels], None]
+"""Stores a row of the picture."""

@@ -76,6 +76,18 @@ class SourceRows:
         row: Pointer = found.value
         return row
 
+    def prefetcher(self, y: Value) -> Callable[[Value], None]:
+        """Starts to fetch the k-th 128 bytes of row y. A processor cannot guess where the next row begins."""
+        plane = self._planes[0]
+        start = plane.sample(self._x, self._picture.source_y + y.to(i64))
+        last = self._count * max(plane.form.step, 0) - 128
+
+        def prefetch(k: Value) -> None:
+            for line in (0, 64):
+                (start + (lang.minimum(128 * k, last) + line)).prefetch(level=2)
+
+        return prefetch
+
     def _is_in_frame(self, y: Value) -> Value:
         inside: Value = (y >= 0) & (y < self._constants.frame_height)
         return inside

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from lanewise import lang
 from lanewise.lang import Pointer, Value, i8, i16, i32, i64, u16
 from lanewise.ops.preproc import filters
-from lanewise.ops.preproc.cpu.picture import Levels, Picture, RowCache, Workspace, block_lanes
+from lanewise.ops.preproc.cpu.picture import Picture, RowCache, Workspace, Write, block_lanes
 from lanewise.ops.preproc.cpu.source import OpenRows
 from lanewise.ops.preproc.cpu.windows import Fetch, plan_windows
 
@@ -30,6 +31,15 @@ def _weighted_sums(pairs: Value, weights: Sequence[Value]) -> Value:
     return (fine >> 4) - minus_coarse
 
 
+def _doubled_mean(pairs: Value, takes_both: Value) -> Value:
+    """`p0 + p1`, or `p0 + p0`, as i16."""
+    if lang.target().family != "x86":
+        words = pairs.view(u16)
+        return ((words & 255) + lang.select(takes_both, words >> 8, words & 255)).view(i16)
+    weights = i16.x(block_lanes())(lang.select(takes_both, i16(0x0101), 0x0002))
+    return lang.multiply_add_pairs(pairs, weights.view(i8))
+
+
 class TwoTaps:
     def __init__(self, resize: str, picture: Picture, workspace: Workspace, open_rows: OpenRows) -> None:
         self._resize, self._picture, self._blocks = resize, picture, picture.visible.blocks
@@ -44,6 +54,9 @@ class TwoTaps:
         self._channels = len(self._source.layout.components)
         self._windows = plan_windows(self._source.layout, workspace, self._blocks)
         self._cache = RowCache(workspace, self._blocks * self._channels, self._resize_along_x)
+        columns, rows = picture.columns, picture.rows
+        self._has_whole_ratios = (columns.source % columns.scaled == 0) & (rows.source % rows.scaled == 0)
+        self._takes_both_columns = (columns.source // columns.scaled % 2 == 0) & (resize == "linear")
 
     def _resize_along_x(self, y: Value, sums: Pointer) -> None:
         row = self._source.row(y)
@@ -56,15 +69,42 @@ class TwoTaps:
 
         self._windows.sweep(body)
 
-    def row(self, index: Value) -> Levels:
+    def draw_row(self, index: Value, write: Write) -> None:
+        (upper, lower), weights = self._taps(index)
+        prefetchers = [self._source.prefetcher(y) for y in self._taps(index + 1)[0]]
+        with lang.when(self._has_whole_ratios):
+            first = self._source.row(upper.to(i64))
+            with lang.when(upper == lower):
+                self._draw_means([first], prefetchers[:1], write)
+            with lang.otherwise():
+                self._draw_means([first, self._source.row(lower.to(i64), 1)], prefetchers, write)
+        with lang.otherwise():
+            first, second = self._cache.row(upper), self._cache.row(lower)
+
+            def blended(block: Value) -> list[Value]:
+                for prefetch in prefetchers:
+                    prefetch(block)
+                places = [block * self._channels + channel for channel in range(self._channels)]
+                return [filters.blend_rows(first[at], second[at], *weights) for at in places]
+
+            write(blended)
+
+    def _taps(self, index: Value) -> tuple[list[Value], tuple[Value, Value]]:
+        """Two rows and their i16 weights. A second row with no weight is the first again, so it is never read."""
         axis = self._picture.rows
-        start, *weights = filters.row_pair(self._resize, index, axis)
-        # At a whole ratio the second row has no weight, and is never read.
-        upper, lower = (self._cache.row(axis.held(y)) for y in (start, start + (weights[1] != 0).to(i32)))
-        upper_weight, lower_weight = (weight.to(i16) for weight in weights)
+        start, b0, b1 = filters.row_pair(self._resize, index, axis)
+        return [axis.held(start), axis.held(start + (b1 != 0).to(i32))], (b0.to(i16), b1.to(i16))
 
-        def levels(block: Value) -> list[Value]:
-            places = [block * self._channels + i64(channel) for channel in range(self._channels)]
-            return [filters.blend_rows(upper[at], lower[at], upper_weight, lower_weight) for at in places]
+    def _draw_means(self, rows: list[Pointer], prefetchers: Sequence[Callable[[Value], None]], write: Write) -> None:
+        """At whole ratios each weight is 0, 1/2 or 1, so the equation gives the rounded mean of 1, 2 or 4 pixels."""
 
-        return levels
+        def means(fetch: Fetch, block: Value) -> list[Value]:
+            for prefetch in prefetchers:
+                prefetch(block)
+            quadruples = []
+            for pairs in zip(*(fetch(row, block) for row in rows), strict=True):
+                sums = [_doubled_mean(each, self._takes_both_columns) for each in pairs]
+                quadruples.append(sums[0] + sums[-1])
+            return [filters.rounded_quarter(total) for total in quadruples]
+
+        self._windows.sweep(lambda fetch: write(functools.partial(means, fetch)))
