@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lanewise.lang import trace
 from lanewise.lang.arithmetic import minimum, select
-from lanewise.lang.types import Type, bf16, f8e4m3, f8e5m2, f16, f32, i32, integer_type, u16, u32
+from lanewise.lang.types import Type, bf16, f8e4m3, f8e5m2, f16, f32, i32, integer_type, u8, u16, u32
 from lanewise.lang.values import Value, assign, define
 
 
@@ -36,6 +36,8 @@ def narrow(value: Value, element: Type) -> Value:
     if element == f16 and _has_half_instructions():
         half, _ = assign(f"fptrunc {value.typed} to {_half_ir(value)}")
         return define(value.type.of(f16), f"bitcast {_half_ir(value)} {half} to {value.type.of(f16).ir}")
+    if element.bits == 8 and _has_half_instructions():
+        return _through_half(value, element)
     code = _to_bfloat(value) if element == bf16 else _encode(value, FORMATS[element], element.bits)
     return code.to(integer_type(element.bits, signed=False)).view(value.type.of(element))
 
@@ -78,6 +80,16 @@ def _round_off(bits: Value, dropped: int) -> Value:
 def _to_bfloat(value: Value) -> Value:
     # Processors' own bfloat16 instructions flush denormals to zero.
     return select(value == value, _round_off(value.view(u32), 16), FORMATS[bf16].nan)
+
+
+def _through_half(value: Value, element: Type) -> Value:
+    """A float8 is the upper bits of a float16, so that instruction finds the denormals and the rest is on 16 bits."""
+    # Rounding to odd at 7 bits first keeps the two later roundings from making a tie that was none.
+    bits, below = value.view(u32), (1 << 17) - 1
+    odd = ((bits | (bits & below) + below) & ~below).view(value.type)
+    half = narrow(odd * 2.0 ** (FORMATS[element].bias - 15), f16).view(value.type.of(u16))
+    code = minimum(_round_off(half & 0x7FFF, 10 - FORMATS[element].mantissa_bits), 0x7F)
+    return (code | half >> 8 & 0x80).to(u8).view(value.type.of(element))
 
 
 def _encode(value: Value, format: Format, width: int) -> Value:

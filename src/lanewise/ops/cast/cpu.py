@@ -16,7 +16,7 @@ def program(plan: Plan[Walk]) -> Program:
 def kernel(call: Call, x_dtype: str, y_dtype: str, saturate: bool, access: tuple[Access, ...]) -> None:
     source, result = lang.element_type(x_dtype), lang.element_type(y_dtype)
     operands = [call.input(0, source).data, call.output(0, result).data]
-    lanes = lang.native_lanes(lang.f32 if "strided" in access else lang.f16)
+    lanes = lang.native_lanes(lang.f32 if "strided" in access else result if result.bits == 8 else lang.f16)
     walk(
         call, call.constants(WalkLayout), access, operands, lambda x: convert(x, result, saturate=saturate), lanes=lanes
     )

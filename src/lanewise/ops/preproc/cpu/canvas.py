@@ -21,7 +21,8 @@ class Canvas:
         self._planes = 1 if writing.is_interleaved else writing.channels
         self._pixel = writing.channels // self._planes
         """Elements from one pixel to the next."""
-        self._is_shift = self._only_adds_a_constant() if self._element.is_integer else None
+        self.is_quick: Value = self._only_adds_a_constant() if self._element.is_integer else lang.boolean(True)
+        """Whether a level becomes an element in a few instructions, with no division."""
         self.fill = lang.function(self._fill)
         """Takes a row, a first column and a number of columns, and stores the padding there."""
 
@@ -29,7 +30,7 @@ class Canvas:
         strides = self._constants.strides
         return self._tensor.offset(image * strides[0] + y * strides[2])
 
-    def write(self, row: Pointer, span: Span, levels: Levels) -> None:
+    def write(self, row: Pointer, span: Span, levels: Levels, *, is_known_quick: bool = False) -> None:
         """Store a span of the picture. One channel of levels serves all the tensor's."""
 
         def store(convert: Callable[[Value, int], Value]) -> None:
@@ -39,24 +40,26 @@ class Canvas:
 
             self._store(row, span, elements)
 
-        def widen_and_convert(levels: Value, channel: int) -> Value:
-            is_in_order = column_order() == sorted(column_order())
-            return self._convert(levels if is_in_order else lang.concat(*lang.widen_blocks(levels.view(u16))), channel)
+        if not self._element.is_integer:
+            store(self._convert_block)
+        elif is_known_quick:
+            store(self._shift_block)
+        else:
+            with lang.when(self.is_quick):
+                store(self._shift_block)
+            with lang.otherwise():
+                store(self._convert_block)
 
-        def shift(levels: Value, channel: int) -> Value:
-            # Changing places twice restores the order.
-            in_order = lang.shuffle(lang.narrow_saturating(levels, u8), column_order())
-            return in_order.to(self._element) + self._convert(i16(0), channel)
+    def _shift_block(self, levels: Value, channel: int) -> Value:
+        # Changing places twice restores the order.
+        in_order = lang.shuffle(lang.narrow_saturating(levels, u8), column_order())
+        return in_order.to(self._element) + self._convert(i16(0), channel)
 
-        if self._is_shift is None:
-            store(widen_and_convert)
-            return
-        with lang.when(self._is_shift):
-            store(shift)
-        with lang.otherwise():
-            store(widen_and_convert)
+    def _convert_block(self, levels: Value, channel: int) -> Value:
+        is_in_order = column_order() == sorted(column_order())
+        return self._convert(levels if is_in_order else lang.concat(*lang.widen_blocks(levels.view(u16))), channel)
 
-    def _convert(self, levels: Value, channel: int) -> Value:
+    def _convert(self, levels: Value, channel: Value | int) -> Value:
         constants = self._constants
         quant = constants.quant_scale, constants.zero_point
         return normalised(levels, constants.gain[channel], constants.bias[channel], self._element, quant)
@@ -66,8 +69,8 @@ class Canvas:
         differs, lanes = lang.var(lang.boolean, False), lang.native_lanes(i32)
         with lang.loop(self._writing.channels) as channel, lang.loop(i32(0), 256, lanes) as first:
             levels = lang.iota(i32.x(lanes)) + first
-            shifted = levels.to(self._element) + self._convert(i16(0), channel)  # type: ignore[arg-type]
-            differs.value |= lang.any_true(self._convert(levels, channel) != shifted)  # type: ignore[arg-type]
+            shifted = levels.to(self._element) + self._convert(i16(0), channel)
+            differs.value |= lang.any_true(self._convert(levels, channel) != shifted)
         same: Value = ~differs.value
         return same
 

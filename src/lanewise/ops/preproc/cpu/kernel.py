@@ -96,7 +96,7 @@ def _draw(
         resize = (
             ManyTaps(filter, picture, workspace, open_rows)
             if filter
-            else TwoTaps(options.resize, picture, workspace, open_rows)
+            else TwoTaps(options.resize, picture, workspace, open_rows, canvas.is_quick)
         )
         with lang.loop(top, bottom) as y:
             row, right = canvas.row(image, y), visible.start + visible.pixels

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from lanewise import lang
 from lanewise.lang import Pointer, Value, i16, i32, i64
@@ -119,5 +119,8 @@ class RowCache:
 
 Levels = Callable[[Value], Sequence[Value]]
 """Gives a block's i16 levels in `column_order`, a register for each channel."""
-Write = Callable[[Levels], None]
-"""Stores a row of the picture."""
+
+
+class Write(Protocol):
+    def __call__(self, levels: Levels, *, is_known_quick: bool = False) -> None:
+        """Stores a row of the picture; see `Canvas.write`."""

@@ -9,7 +9,7 @@ from lanewise import lang
 from lanewise.authoring import Call
 from lanewise.lang import Pointer, Ptr, Value, i64, u8
 from lanewise.ops.preproc.cpu.conversion import converted
-from lanewise.ops.preproc.cpu.picture import Picture, Workspace
+from lanewise.ops.preproc.cpu.picture import Picture, Workspace, block_lanes
 from lanewise.ops.preproc.cpu.planes import PlaneRows
 from lanewise.ops.preproc.reading import Reading
 from lanewise.ops.preproc.scratch import MARGIN
@@ -77,14 +77,15 @@ class SourceRows:
         return row
 
     def prefetcher(self, y: Value) -> Callable[[Value], None]:
-        """Starts to fetch the k-th 128 bytes of row y. A processor cannot guess where the next row begins."""
+        """Starts to fetch the k-th part of row y. A processor cannot guess where the next row begins."""
         plane = self._planes[0]
         start = plane.sample(self._x, self._picture.source_y + y.to(i64))
-        last = self._count * max(plane.form.step, 0) - 128
+        part = 8 * block_lanes()
+        last = self._count * max(plane.form.step, 0) - part
 
         def prefetch(k: Value) -> None:
-            for line in (0, 64):
-                (start + (lang.minimum(128 * k, last) + line)).prefetch(level=2)
+            for line in range(0, part, 64):
+                (start + (lang.minimum(part * k, last) + line)).prefetch(level=2)
 
         return prefetch
 

@@ -41,7 +41,8 @@ def _doubled_mean(pairs: Value, takes_both: Value) -> Value:
 
 
 class TwoTaps:
-    def __init__(self, resize: str, picture: Picture, workspace: Workspace, open_rows: OpenRows) -> None:
+    def __init__(self, resize: str, picture: Picture, workspace: Workspace, open_rows: OpenRows, is_quick: Value) -> None:
+        """`is_quick` is the canvas's. Loops for whole ratios with its slow conversion would only add compile time."""
         self._resize, self._picture, self._blocks = resize, picture, picture.visible.blocks
         starts = workspace.part("starts", i32.x(block_lanes()))
         self._weights = workspace.part("weights", i16.x(block_lanes()))
@@ -55,7 +56,7 @@ class TwoTaps:
         self._windows = plan_windows(self._source.layout, workspace, self._blocks)
         self._cache = RowCache(workspace, self._blocks * self._channels, self._resize_along_x)
         columns, rows = picture.columns, picture.rows
-        self._has_whole_ratios = (columns.source % columns.scaled == 0) & (rows.source % rows.scaled == 0)
+        self._takes_means = is_quick & (columns.source % columns.scaled == 0) & (rows.source % rows.scaled == 0)
         self._takes_both_columns = (columns.source // columns.scaled % 2 == 0) & (resize == "linear")
 
     def _resize_along_x(self, y: Value, sums: Pointer) -> None:
@@ -72,7 +73,7 @@ class TwoTaps:
     def draw_row(self, index: Value, write: Write) -> None:
         (upper, lower), weights = self._taps(index)
         prefetchers = [self._source.prefetcher(y) for y in self._taps(index + 1)[0]]
-        with lang.when(self._has_whole_ratios):
+        with lang.when(self._takes_means):
             first = self._source.row(upper.to(i64))
             with lang.when(upper == lower):
                 self._draw_means([first], prefetchers[:1], write)
@@ -107,4 +108,4 @@ class TwoTaps:
                 quadruples.append(sums[0] + sums[-1])
             return [filters.rounded_quarter(total) for total in quadruples]
 
-        self._windows.sweep(lambda fetch: write(functools.partial(means, fetch)))
+        self._windows.sweep(lambda fetch: write(functools.partial(means, fetch), is_known_quick=True))

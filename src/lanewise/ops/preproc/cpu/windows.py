@@ -115,10 +115,16 @@ class _PackedWindows:
         return _channels_of_runs(quarters, shape.run)
 
 
+def _blocks_of(first: Value, second: Value, blocks: tuple[int, int]) -> Value:
+    """Two 16-byte blocks of one 64-byte register, then the same two of another: one instruction."""
+    words = [8 * register + 2 * block + word for register in (0, 1) for block in blocks for word in (0, 1)]
+    return lang.shuffle(lang.concat(first.view(u64), second.view(u64)), words).view(u8)
+
+
 def _channels_of_runs(quarters: list[Value], run: int) -> list[Value]:
     if run > 2:
-        runs = [lang.split(quarter, 4) for quarter in quarters]
-        return [lang.concat(*(quarter[channel] for quarter in runs)) for channel in range(3)]
+        halves = [[_blocks_of(a, b, blocks) for blocks in ((0, 2), (1, 3))] for a, b in (quarters[:2], quarters[2:])]
+        return [_blocks_of(halves[0][c % 2], halves[1][c % 2], (c // 2, c // 2 + 2)) for c in range(3)]
     first, second = (lang.interleave_blocks(a.view(u32), b.view(u32)) for a, b in (quarters[:2], quarters[2:]))
     both = [lang.interleave_blocks(a.view(u64), b.view(u64)) for a, b in zip(first, second, strict=True)]
     return [channel.view(u8) for channel in (*both[0], both[1][0])]
