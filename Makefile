@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+export ORT_DISABLE_TELEMETRY ?= 1
 
 .PHONY: test test-full test-arm test-gpu lint docs demo bench clean
 
@@ -34,7 +35,7 @@ docs: $(VENV)/.docs
 demo: $(VENV)/.demo
 	$(BIN)/python -m examples.demo
 
-bench: $(VENV)/.test $(VENV)/.peers
+bench: $(VENV)/.test $(VENV)/.peers $(VENV)/.engines
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -44,6 +45,11 @@ $(VENV)/.package: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q "pip>=25.1"
 	$(BIN)/pip install -q -e ".[onnx]"
+	touch $@
+
+# Without their requirements: ncnn's opencv-python overwrites the headless build, and OpenVINO's include telemetry.
+$(VENV)/.engines: $(VENV)/.package
+	$(BIN)/pip install -q --no-deps ncnn openvino
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.

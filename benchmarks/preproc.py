@@ -1,4 +1,4 @@
-"""Preproc beside the best recipes in OpenCV, Pillow, PyTorch and kornia-rs."""
+"""Preproc beside the best recipes in OpenCV, Pillow, PyTorch, kornia-rs, ncnn and OpenVINO."""
 
 from functools import partial
 
@@ -7,10 +7,11 @@ import numpy as np
 from PIL import Image
 
 import lanewise as lw
+from benchmarks.engines import letterbox as engines
 from benchmarks.harness import Race, case, optional, prepared
 from benchmarks.harness.inputs import aligned, photo
 
-torch, kornia_rs = optional("torch"), optional("kornia_rs")
+torch = optional("torch")
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 IMAGENET = {"scale": 1 / 255, "mean": MEAN, "std": STD}
@@ -96,14 +97,11 @@ def letterbox(width, height, source="bgr", side=640, resize="linear", color="rgb
     out, theirs = (aligned(shape, tensor.get("dtype", "float32"), offset=offset) for _ in range(2))
     opencv = partial(opencv_letterbox(source, width, height, side, theirs, resize, color), frame)
     peers = {"opencv": opencv}
-    if source in ("bgr", "nv12", "yuyv") and resize == "linear" and not tensor:
-
-        @prepared
-        def kornia():
-            fused = kornia_rs.Preprocessor(mode="letterbox", format=source, pad_value=114)
-            return partial(fused.run, frame.reshape(-1), width, height, side, side)
-
-        peers["kornia-rs"] = kornia
+    if source in ("rgb", "bgr", "rgba", "bgra") and (resize, color) == ("linear", "rgb") and not tensor:
+        peers["kornia-rs"] = prepared(partial(engines.with_kornia, frame, source, width, height, side))
+        if source == "bgr":
+            peers["ncnn"] = prepared(partial(engines.with_ncnn, frame, side))
+            peers["openvino"] = prepared(partial(engines.with_openvino, frame, side))
 
     def verify(result):
         opencv()

@@ -37,7 +37,7 @@ class CannotStart(Exception):
 
 def run(job: Job) -> Iterator[Result]:
     """Results as they come. A case that kills its process has failed, and a new child takes the rest."""
-    environment = os.environ | peers.thread_environment(job.threads)
+    environment = {"ORT_DISABLE_TELEMETRY": "1", **os.environ} | peers.thread_environment(job.threads)
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(REPOSITORY), os.environ.get("PYTHONPATH")]))
     if job.tier is not None:
         environment["LANEWISE_CPU_TIER"] = job.tier

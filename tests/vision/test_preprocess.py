@@ -72,6 +72,7 @@ def test_a_wrong_frame_or_output_is_refused_with_its_cause(is_warm):
         ((frame.astype(object),), "uint8 pixels"),
         ((frame.transpose(2, 0, 1),), "channels first"),
         ((np.stack([frame, frame]),), "`batch`"),
+        (([frame, frame],), "`batch`"),
         (((frame, np.int32([[0, 0, 5, 5]])),), "uint8"),
         ((frame, out[0]), r"shape \(1, 3, 48, 64\)"),
         ((frame, out.view(np.int32)), "float32"),
@@ -85,7 +86,11 @@ def test_a_wrong_frame_or_output_is_refused_with_its_cause(is_warm):
 
 
 def test_an_unknown_or_missing_keyword_is_named():
-    for fields, cause in (({"source": "bgr", "widht": 4}, "did you mean 'width'"), ({}, "'source' is required")):
+    for fields, cause in (
+        ({"source": "bgr", "widht": 4}, "did you mean 'width'"),
+        ({"size": 4}, "width and height"),
+        ({}, "'source' is required"),
+    ):
         with pytest.raises(lw.InvalidRequest, match=cause):
             lw.Preprocess(**fields)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -62,6 +63,8 @@ def _download(hub: Any, repository: str, file: str | None) -> ModelFiles:
 
 
 def open_session(path: Path) -> Any:
+    # ONNX Runtime reports usage over the network unless told not to, and nobody asked this command to.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnxruntime = require("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY

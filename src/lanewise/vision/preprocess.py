@@ -66,6 +66,8 @@ class Preprocess(Everyday[_Prepared]):
         if "placement" in settings:
             message = "unknown parameter 'placement'; each call returns its geometry"
             raise InvalidRequest(message, operation=_NAME, field="placement")
+        if "size" in settings:
+            raise InvalidRequest("unknown parameter 'size'; give width and height", operation=_NAME, field="size")
         if isinstance(settings.get("dtype"), np.dtype | type):
             settings["dtype"] = dtype_name(settings["dtype"])
         self._params = preproc.Params.from_fields(settings)

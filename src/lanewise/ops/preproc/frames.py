@@ -71,7 +71,7 @@ def admit_frame(source: str, specs: Sequence[TensorSpec]) -> Frame:
     if len(specs) != len(names):
         planes = f" or its planes [{', '.join(_PLANE_NAMES[source])}]" if source in _PLANE_NAMES else ""
         message = f"source {source!r} takes one frame{planes}, then optionally int32 regions; got {len(specs)} tensors"
-        raise InvalidRequest(message, field="inputs")
+        raise InvalidRequest(message + "; several frames are a `batch`" * (len(specs) > 1), field="inputs")
     for name, spec in zip(names, specs, strict=True):
         if spec.dtype != "uint8":
             message = f"{name} must have dtype uint8, got {spec.dtype}; pass the 8-bit pixels, before any scaling"

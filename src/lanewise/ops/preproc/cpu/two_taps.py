@@ -41,7 +41,9 @@ def _doubled_mean(pairs: Value, takes_both: Value) -> Value:
 
 
 class TwoTaps:
-    def __init__(self, resize: str, picture: Picture, workspace: Workspace, open_rows: OpenRows, is_quick: Value) -> None:
+    def __init__(
+        self, resize: str, picture: Picture, workspace: Workspace, open_rows: OpenRows, is_quick: Value
+    ) -> None:
         """`is_quick` is the canvas's. Loops for whole ratios with its slow conversion would only add compile time."""
         self._resize, self._picture, self._blocks = resize, picture, picture.visible.blocks
         starts = workspace.part("starts", i32.x(block_lanes()))

@@ -1,0 +1,1 @@
+"""Peers from inference engines that bring their own preprocessing."""
