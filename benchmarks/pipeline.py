@@ -125,7 +125,7 @@ FIRST_CALLS = {
     ),
     "superpoint": ("lw.KeypointDecoder('superpoint')", "[np.zeros((1, c, 8, 8), 'f4') for c in (65, 256)]"),
     "nms": ("lw.nms", "np.ones((9, 4), 'f4'), np.ones(9, 'f4')"),
-    "cast": ("lw.cast", "np.zeros(99, 'f4'), 'bfloat16'"),
+    "cast": ("lw.cast", "np.zeros(99, 'f4'), __import__('ml_dtypes').bfloat16"),
     "quant": ("lw.quantize", "np.zeros(99, 'f4'), 0.5, 0"),
     "dequant": ("lw.dequantize", "np.zeros(99, 'i1'), 0.5, 0"),
     "histogram": ("lw.histogram", "np.zeros((99, 99), 'u1')"),

@@ -98,6 +98,8 @@ def idle(seconds=2):
         return (time.process_time() - start) / seconds
 
     request, buffers, _ = tiny_cast()
+    # The thread pools of libraries that were just imported spin for a while.
+    time.sleep(1)
     without = processor_time_asleep()
     with lw.Runtime(threads=2) as runtime:
         job = runtime.prepare(request).submit(*buffers)

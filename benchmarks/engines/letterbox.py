@@ -1,4 +1,4 @@
-"""A frame, BGR unless stated, to a letterboxed RGB float32 tensor of values from 0 to 1. Each function returns the call to time."""
+"""A frame to a letterboxed RGB float32 tensor of values from 0 to 1. Each function returns the call to time."""
 
 from functools import partial
 

@@ -1,5 +1,8 @@
 """The kernel language: Python that is traced into LLVM IR. docs/kernels.md is its guide."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from lanewise.contract.errors import KernelError
 from lanewise.lang.arithmetic import (
     ceil,
@@ -36,10 +39,6 @@ from lanewise.lang.control import (
 )
 from lanewise.lang.elementary import exp, polynomial, sigmoid
 from lanewise.lang.functions import call_pointer, external, function
-from lanewise.lang.gpu_functions import device_function
-from lanewise.lang.gpu_kernel import Kernel, kernel, ptx_module
-from lanewise.lang.gpu_memory import ModuleVariable, dynamic_shared, in_space, shared
-from lanewise.lang.gpu_parameters import ByValue, GridConstant
 from lanewise.lang.lookups import compress, lookup, lookup_blocks
 from lanewise.lang.masks import all_true, any_true, bitmask, count_true, reduce
 from lanewise.lang.narrow_floats import largest_finite
@@ -90,6 +89,26 @@ from lanewise.lang.types import (
 )
 from lanewise.lang.values import Value
 from lanewise.lang.variables import Var, var
+
+if TYPE_CHECKING:
+    from lanewise.lang.gpu_functions import device_function
+    from lanewise.lang.gpu_kernel import Kernel, kernel, ptx_module
+    from lanewise.lang.gpu_memory import ModuleVariable, dynamic_shared, in_space, shared
+    from lanewise.lang.gpu_parameters import ByValue, GridConstant
+
+# These load on first use, so a program that stays on the CPU does not pay for them.
+_GPU_HOMES = {
+    "device_function": "gpu_functions",
+    "Kernel": "gpu_kernel",
+    "kernel": "gpu_kernel",
+    "ptx_module": "gpu_kernel",
+    "ModuleVariable": "gpu_memory",
+    "dynamic_shared": "gpu_memory",
+    "in_space": "gpu_memory",
+    "shared": "gpu_memory",
+    "ByValue": "gpu_parameters",
+    "GridConstant": "gpu_parameters",
+}
 
 __all__ = [
     "Array",
@@ -209,3 +228,15 @@ __all__ = [
     "with_lane",
     "zero_bytes",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _GPU_HOMES:
+            raise AttributeError(f"module 'lanewise.lang' has no attribute {name!r}")
+        globals()[name] = value = getattr(importlib.import_module(f"lanewise.lang.{_GPU_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

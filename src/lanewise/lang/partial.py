@@ -8,7 +8,6 @@ from lanewise.contract.errors import KernelError
 from lanewise.lang import bounds, trace
 from lanewise.lang.arithmetic import clamp
 from lanewise.lang.control import otherwise, when
-from lanewise.lang.gpu_memory import in_space
 from lanewise.lang.intrinsics import effect, intrinsic
 from lanewise.lang.pointers import Index, Pointer, as_index, local
 from lanewise.lang.shuffles import concat, iota, split
@@ -108,6 +107,8 @@ def gather(pointer: Pointer, offsets: Value) -> Value:
 def _checked_bytes(pointer: Pointer, size: Value) -> tuple[Traced, Value]:
     """The address and size to touch. A range that fails its bounds check is cut to nothing."""
     if pointer.type.space != "generic":
+        from lanewise.lang.gpu_memory import in_space
+
         pointer = in_space(pointer, "generic")
     place = Pointer(pointer.type, bounds.checked(pointer, size).removeprefix("ptr "))
     return place, size * (place.address == pointer.address).to(i64) if pointer.bounds else size

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from lanewise.contract.errors import KernelError
@@ -41,7 +41,7 @@ class Type:
 
     @property
     def element(self) -> Type:
-        return replace(self, lanes=0) if self.lanes else self
+        return Type(self.name, self.kind, self.bits) if self.lanes else self
 
     @property
     def size(self) -> int:
