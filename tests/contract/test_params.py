@@ -42,6 +42,10 @@ def test_lists_and_numpy_values_become_plain_and_hashable():
         ("gains", [1, "2"], r"gains\[1\]"),
         ("gains", [10**400], "gains"),
         ("geometry", (640, 640), "wrong type"),
+        ("geometry", np.zeros(2), "wrong type"),
+        ("geometry", {1: 2}, "wrong type"),
+        ("edge", "\udc80", "must be one of"),
+        ("radius", "\udc80", "wrong type"),
         ("raduis", 1, "did you mean 'radius'"),
     ],
 )

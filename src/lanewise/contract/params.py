@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import functools
-import re
 import reprlib
 import typing
 from collections.abc import Mapping
@@ -13,6 +12,9 @@ from typing import Any, ClassVar, Literal, NoReturn, Self
 import msgspec
 
 from lanewise.contract.errors import Error, InvalidRequest
+
+# msgspec lets the others through: for text with a lone surrogate, and for an array where a struct may stand.
+_UNCONVERTIBLE = (msgspec.ValidationError, LookupError, RecursionError, TypeError, ValueError)
 
 
 class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,11 +31,8 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         twin = _unchecked_twin(type(self))
         try:
             typed = msgspec.convert(given, twin)
-        except msgspec.ValidationError:
-            try:
-                typed = msgspec.convert({name: _plain(value) for name, value in given.items()}, twin)
-            except msgspec.ValidationError as error:
-                self._refuse_type(error)
+        except _UNCONVERTIBLE:
+            typed = self._converted_with_care(given)
         for name, value in zip(given, msgspec.structs.astuple(typed), strict=True):
             if value is not given[name]:
                 msgspec.structs.force_setattr(self, name, value)
@@ -69,22 +68,30 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                     raise InvalidRequest(message, operation=cls.operation, field=field.name) from None
             raise
 
-    def _refuse_type(self, error: msgspec.ValidationError) -> NoReturn:
+    def _converted_with_care(self, given: dict[str, Any]) -> msgspec.Struct:
+        """Field by field, because not every error of msgspec's says which is at fault."""
+        typed = {}
+        for field in msgspec.structs.fields(_unchecked_twin(type(self))):
+            try:
+                typed[field.name] = msgspec.convert(_plain(given[field.name]), field.type)
+            except _UNCONVERTIBLE as error:
+                self._refuse_type(field, error)
+        return _unchecked_twin(type(self))(**typed)
+
+    def _refuse_type(self, field: msgspec.structs.FieldInfo, error: Exception) -> NoReturn:
         if isinstance(error.__cause__, Error):
             raise error.__cause__ from None
-        reason, _, path = str(error).rpartition(" - at `$.")
-        field = re.split(r"\W", path)[0]
-        annotation = typing.get_type_hints(type(self))[field]
+        reason, _, path = str(error).replace("`", "").partition(" - at $")
         choices = [
             choice
-            for option in (annotation, *typing.get_args(annotation))
+            for option in (field.type, *typing.get_args(field.type))
             if typing.get_origin(option) is Literal
             for choice in typing.get_args(option)
         ]
         try:
             if choices:
-                self.refuse(field, f"must be one of {', '.join(map(repr, choices))}")
-            self.refuse(field, f"has the wrong type or form ({reason.replace('`', '')} at {path[:-1]})")
+                self.refuse(field.name, f"must be one of {', '.join(map(repr, choices))}")
+            self.refuse(field.name, f"has the wrong type or form ({reason} at {field.name}{path})")
         except InvalidRequest as refusal:
             raise refusal from None
 
