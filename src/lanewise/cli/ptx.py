@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,12 +11,13 @@ from typing import Annotated, Any
 
 import typer
 
-from lanewise.cli.ptx_files import STANDARD_INPUT, read_ptx, replace_file
+from lanewise.cli.output import print_json
+from lanewise.contract.files import replacing
 from lanewise.ptx.errors import EmulationError, PtxError
 
 app = typer.Typer(help="Check, format, translate, run and explain PTX, without a GPU.", no_args_is_help=True)
 
-JSON_VERSION = 1
+STANDARD_INPUT = Path("-")
 MAX_PROBLEMS = 100
 _QUIET_SECONDS = 1.0
 
@@ -40,13 +40,13 @@ def check(files: Files, as_json: AsJson = False) -> None:
     found: list[tuple[Path, PtxError]] = []
     for file in files:
         try:
-            found += [(file, problem) for problem in islice(problems(read_ptx(file)), MAX_PROBLEMS)]
+            found += [(file, problem) for problem in islice(problems(_read(file)), MAX_PROBLEMS)]
         except PtxError as error:
             found.append((file, error))
         except OSError as error:
             found.append((file, PtxError(error.strerror or str(error))))
     if as_json:
-        _print_json(problems=[{"file": str(file), "line": one.line, "message": one.message} for file, one in found])
+        print_json(problems=[{"file": str(file), "line": one.line, "message": one.message} for file, one in found])
     else:
         for file, problem in found:
             print(_located(file, problem))
@@ -74,7 +74,7 @@ def format_files(
     changes: dict[Path, bytes] = {}
     for file in files:
         with _reporting(file):
-            source = read_ptx(file)
+            source = _read(file)
             formatted = str(parse(source)).encode()
             if write and "\ufffd".encode() in formatted and "\ufffd".encode() not in source:
                 raise PtxError("it has text that is not UTF-8, which rewriting would lose; convert the file first")
@@ -84,7 +84,8 @@ def format_files(
             changes[file] = formatted
     for file, formatted in changes.items():
         if write:
-            replace_file(file, formatted)
+            with replacing(file) as draft:
+                draft.write_bytes(formatted)
         print(f"{file}: {'formatted' if write else 'would change'}")
     raise typer.Exit(1 if only_check and changes else 0)
 
@@ -107,9 +108,10 @@ def transpile(
     if output and output.exists() and file.exists() and output.samefile(file):
         raise typer.BadParameter("it would overwrite the PTX file", param_hint="--output")
     with _reporting(file):
-        source = ptx.transpile(read_ptx(file)).encode()
+        source = ptx.transpile(_read(file)).encode()
     if output:
-        replace_file(output, source)
+        with replacing(output) as draft:
+            draft.write_bytes(source)
     else:
         _write_bytes(source)
 
@@ -169,7 +171,7 @@ def run(
     options |= {"grid": _extent(grid, "--grid"), "cluster": _extent(cluster, "--cluster")}
     threads = _extent(block, "--block")
     with _reporting(file, as_json=as_json):
-        module = ptx.parse(read_ptx(file))
+        module = ptx.parse(_read(file))
         ptx.check(module)
         kernel = ptx_launch.pick_entry(module, entry)
         options["block"] = threads or ptx_launch.required_block(kernel)
@@ -179,7 +181,7 @@ def run(
             done = ptx.emulate(module, kernel.name, args=given.values, **options)
     given.save()
     if as_json:
-        _print_json(entry=kernel.name, instructions=done.instructions, arrays=given.summaries())
+        print_json(entry=kernel.name, instructions=done.instructions, arrays=given.summaries())
     else:
         print(
             f"{kernel.name} ran {done.instructions:,} instructions, summed over its threads.", *given.shown(), sep="\n"
@@ -212,7 +214,7 @@ def _reporting(file: Path, *, as_json: bool = False) -> Iterator[None]:
             print(_located(file, error), file=sys.stderr)
         else:
             details = {name: getattr(error, name, None) for name in ("line", "kind", "block", "thread", "message")}
-            _print_json(error={"file": str(file), **details})
+            print_json(error={"file": str(file), **details})
         raise typer.Exit(1) from None
 
 
@@ -246,8 +248,14 @@ def _progress(name: str) -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def _print_json(**fields: Any) -> None:
-    print(json.dumps({"version": JSON_VERSION, **fields}, indent=2))
+def _read(file: Path) -> bytes:
+    """At most one byte more than the parser takes, so that it refuses a huge file without all of that being read."""
+    from lanewise.ptx.text.tokens import MAX_TEXT_BYTES
+
+    if file == STANDARD_INPUT:
+        return sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
+    with file.open("rb") as stream:
+        return stream.read(MAX_TEXT_BYTES + 1)
 
 
 def _write_bytes(data: bytes) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import math
 import textwrap
 from collections.abc import Iterator
@@ -13,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.cli.ptx_files import replace_file
 from lanewise.contract.dtypes import ITEM_BYTES, numpy_dtype
+from lanewise.contract.files import replacing
 from lanewise.ptx.errors import EmulationError
 from lanewise.ptx.text import tree
 
@@ -87,9 +86,8 @@ class Arguments:
 
     def save(self) -> None:
         for buffer in self._buffers if self._folder else ():
-            data = io.BytesIO()
-            np.save(data, buffer.array)
-            replace_file(self._path(buffer), data.getvalue())
+            with replacing(self._path(buffer)) as draft:
+                np.save(draft, buffer.array)
 
     def summaries(self) -> list[dict[str, Any]]:
         return [
