@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise.codegen.tiers import host_tiers, use_tier
+from lanewise.ops import nms
 from tests.ops.nms import reference
 from tests.ops.nms.test_nms import scene
 
@@ -44,3 +48,12 @@ def test_bad_arguments_are_named(change, field):
     with pytest.raises(lw.Error) as refusal:
         lw.nms(**{"boxes_xyxy": BOXES, "scores": SCORES, **change})
     assert (refusal.value.operation, refusal.value.field) == ("nms", field)
+
+
+def test_a_plan_is_kept_for_each_build(monkeypatch):
+    plans, tier = [], host_tiers()[-1]
+    monkeypatch.setattr(nms, "execute", lambda plan, inputs, outputs: (plans.append(plan), outputs[1].fill(0)))
+    for build in (tier, replace(tier, check_bounds=True), tier):
+        with use_tier(build):
+            lw.nms(BOXES, SCORES)
+    assert plans[0] is plans[2] is not plans[1]

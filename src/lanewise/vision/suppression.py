@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ from numpy.typing import NDArray
 
 from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.errors import InvalidRequest
-from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import nms as nms_op
 from lanewise.ops.nms.workspace import MAX_BOXES
 from lanewise.vision.places import HOST, place_of
+from lanewise.vision.recent_plans import recent_plan
 
 
 def nms(
@@ -31,9 +30,10 @@ def nms(
     Boxes of different `class_id` never suppress each other. With `rotated`, a box is centre, size and radians.
     Boxes on a device are suppressed there.
     """
+    fields = {"iou": iou, "max_output": max_output, "rotated": rotated}
     is_plain = type(boxes_xyxy) is np.ndarray and type(scores) is np.ndarray
     if not is_plain and (place := place_of(boxes_xyxy, scores, "nms")) is not HOST:
-        return _on_device(place, boxes_xyxy, scores, class_id, iou=iou, max_output=max_output, rotated=rotated)
+        return _on_device(place, boxes_xyxy, scores, class_id, **fields)
     boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if rotated else 4
     if boxes.shape == (0,):
         boxes = boxes.reshape(0, columns)
@@ -43,10 +43,8 @@ def nms(
     # The count changes with every frame, so it is rounded up to one that has a plan. Spare rows get a NaN score.
     count = len(boxes)
     capacity = count + -count % (1 << max(count.bit_length() - 2, 6))
-    try:
-        plan = _plan(capacity, class_id is not None, iou, max_output, rotated)
-    except TypeError:
-        plan = _plan.__wrapped__(capacity, class_id is not None, iou, max_output, rotated)
+    forms = ((capacity, columns), "float32"), ((capacity,), "float32"), ((capacity,), "int32")
+    plan = recent_plan(nms_op.OPERATION, forms[: 2 + (class_id is not None)], None, fields)
     inputs = [np.empty((capacity, columns), np.float32), np.empty(capacity, np.float32)]
     inputs[0][:count] = boxes
     inputs[1][:count] = _numbers(scores, "scores", count)
@@ -73,14 +71,6 @@ def _on_device(place: Any, boxes: Any, scores: Any, class_id: Any, **fields: Any
     index, summary = np.empty(plan.request.outputs[0].shape, np.int64), np.empty(3, np.int64)
     place.runner(plan)(inputs, (index, summary))
     return index[: summary.item(0)]
-
-
-@functools.lru_cache(maxsize=128, typed=True)
-def _plan(capacity: int, has_classes: bool, iou: float, max_output: int | None, rotated: bool) -> Plan[Any]:
-    params = nms_op.Params(iou=iou, max_output=max_output, rotated=rotated)
-    inputs = [TensorSpec((capacity, 5 if rotated else 4), "float32"), TensorSpec((capacity,), "float32")]
-    inputs += [TensorSpec((capacity,), "int32")] * has_classes
-    return nms_op.check_inference(nms_op.Request(inputs, nms_op.output_specs(inputs, params), params))
 
 
 def _numbers(given: Any, field: str, count: int | None = None) -> NDArray[Any]:
