@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from lanewise import lang, ptx
 from lanewise.ptx import table
 from tests.ptx.emulator import float_reference as floats
 from tests.ptx.emulator import integer_reference as integers
@@ -99,3 +100,44 @@ def test_a_whole_grid_can_add_to_one_float_and_count_on_one_word():
     out = kernels.run(body, grid=40, block=1024, values=values, total=total, count=count)
     assert total[0] == sum(values, np.float32(3))
     assert out.tolist() == [(5 + thread) % 1000 for thread in range(40960)]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize(("update", "expected"), [("add", 96), ("max", 3), ("exchange", 3), ("compare", 3)])
+def test_narrow_atomics_on_shared_memory_are_no_race(dtype, update, expected):
+    element = lang.element_type(dtype)
+
+    @lang.kernel
+    def narrow(out: lang.Ptr[element]):
+        cells, thread = lang.shared(element, 4), ptx.sreg("%tid.x")
+        with lang.when(thread < 4):
+            cells[thread] = 0
+        ptx.block.sync()
+        if update == "compare":
+            lang.compare_exchange(cells + (thread & 3), 0, 3)
+        else:
+            lang.atomic_update(cells + (thread & 3), update, 3)
+        ptx.block.sync()
+        with lang.when(thread < 4):
+            out[thread] = cells[thread]
+
+    out = np.zeros(4, dtype)
+    ptx.emulate(narrow, grid=1, block=128, args=[out])
+    assert out.tolist() == [expected] * 4
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param("atom.shared.cas.b32 r2, [r0], tid, 7; // here", id="another value is expected"),
+        pytest.param("mov.b32 r1, 0; atom.shared.cas.b32 r2, [r0], r1, 7; // here", id="the value is overwritten"),
+        pytest.param(
+            "add.u32 r0, r0, 4; atom.shared.cas.b32 r2, [r0], r1, 7; atom.shared.add.u32 r2, [cells], 1; // here",
+            id="the address has moved",
+        ),
+        pytest.param("atom.shared.cas.b32 r2, [r0], r1, r1; st.shared.b32 [r0], 7; // here", id="a plain store"),
+    ],
+)
+def test_only_the_load_that_seeds_a_swap_is_excused(body):
+    start = "mov.u32 r0, cells; st.shared.b64 [r0], 0; bar.sync 0; ld.shared.b32 r1, [r0];\n"
+    assert kernels.fault(start + body, top=".shared .align 8 .b32 cells[2];", block=64).kind == "race"

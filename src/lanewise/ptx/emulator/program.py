@@ -12,6 +12,7 @@ import numpy as np
 from lanewise.ptx.emulator.addresses import PARAM, round_up
 from lanewise.ptx.emulator.decoder import decode
 from lanewise.ptx.emulator.globals import Globals
+from lanewise.ptx.emulator.instructions.atomics import mark_swap_seeds
 from lanewise.ptx.emulator.instructions.wgmma import watch_accumulators
 from lanewise.ptx.emulator.machine import Step
 from lanewise.ptx.emulator.shared import SharedLayout
@@ -127,7 +128,9 @@ class Program:
         assert body is not None
         closed = tree.Block((body, tree.Instruction("ret", line=body.end_line)))
         code = [routine.start, *self._decode_block(closed, scope, routine)]
-        watch_accumulators([(each.site, each.items) for each in code if isinstance(each, _Decoded)])
+        decoded = [each for each in code if isinstance(each, _Decoded)]
+        watch_accumulators([(each.site, each.items) for each in decoded])
+        mark_swap_seeds([each.site for each in decoded])
         return code
 
     def _decode_block(self, block: tree.Block, parent: Scope, routine: Routine) -> Iterator[_Decoded | Label]:

@@ -43,6 +43,7 @@ class Site:
         self.program = program
         self.read_slots: set[int] = set()
         self.written_slots: set[int] = set()
+        self.seeds_swap = False
         try:
             self.form = table.select(instruction.spelling, [self._shape(each) for each in instruction.operands])
         except (table.UnknownSpelling, table.NoSuchForm) as error:

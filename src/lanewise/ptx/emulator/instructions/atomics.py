@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,12 +18,15 @@ from lanewise.ptx.emulator.scalar.floating import extreme, flushing, rounded
 from lanewise.ptx.emulator.scalar.formats import FORMATS
 from lanewise.ptx.emulator.site import Site, dtype_of
 from lanewise.ptx.emulator.stack import Stack
+from lanewise.ptx.emulator.symbols import Register
+from lanewise.ptx.text import tree
 
 ASSOCIATIVE: dict[str, Function] = {**LOGIC, "add": np.add, "min": np.minimum, "max": np.maximum}
 _COUNTING: dict[str, Function] = {
     "inc": lambda old, b: np.where(old >= b, 0, old + 1),
     "dec": lambda old, b: np.where((old == 0) | (old > b), b, old - 1),
 }
+_FARTHEST_SEED = 32
 
 
 def _running_sum(values: Array, native: str) -> Array:
@@ -158,6 +161,28 @@ def _atomic(site: Site) -> Step:
             after_strong_read(machine, lanes)
 
     return step
+
+
+def mark_swap_seeds(sites: Sequence[Site]) -> None:
+    """Marks each load that gives an `atom.cas` just after it, at the same address, the value to expect.
+
+    LLVM starts its 8- and 16-bit atomics with such a plain load. A stale value only makes the swap fail, so the
+    sanitizer counts the load as part of the atomic.
+    """
+    for position, swap in enumerate(sites):
+        if swap.fields.get("op") != "cas" or not isinstance(expected := swap.operands["b"][1], tree.Name):
+            continue
+        register = swap.scope.find(expected.name)
+        sources, overwritten = set(register.slots if isinstance(register, Register) else ()), set[int]()
+        for site in reversed(sites[max(position - _FARTHEST_SEED, 0) : position]):
+            # Only branches, barriers, stores and fences write no register.
+            if not (site.written_slots or site.instruction.spelling.startswith(("fence", "membar"))):
+                break
+            if site.written_slots & sources:
+                if site.instruction.spelling.startswith("ld.") and not site.read_slots & overwritten:
+                    site.seeds_swap |= site.operands["a"][1] == swap.operands["a"][1]
+                sources = sources - site.written_slots | site.read_slots
+            overwritten |= site.written_slots
 
 
 DECODERS: dict[str, Decoder] = {"atomic/atom atomic/red": _atomic}

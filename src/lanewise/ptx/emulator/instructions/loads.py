@@ -35,7 +35,8 @@ def _load(site: Site) -> Step:
     def step(machine: Machine, lanes: Lanes) -> None:
         # One thread can read for all of them, if they all name the same variable.
         readers = Lanes(lanes.ids[:1]) if uniform else lanes
-        rows = access.load(machine, space, readers.ids, read_address(machine, readers), size, strong).view(dtype)
+        addresses = read_address(machine, readers)
+        rows = access.load(machine, space, readers.ids, addresses, size, strong or site.seeds_swap).view(dtype)
         for position, write in enumerate(writers):
             write(machine, lanes, rows[:, position])
         if strong:
