@@ -1,6 +1,8 @@
 """What surrounds a running kernel: failures, bounds checks and the floating-point mode."""
 
+import ctypes
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import lanewise as lw
 from lanewise import lang
 from lanewise.codegen.tiers import host_tiers, use_tier
+from lanewise.contract.float_mode import in_default_float_mode
 from lanewise.lang import f32, i64, u32, u64
 from lanewise.lang.intrinsics import effect, intrinsic
 from tests import harness
@@ -158,6 +161,26 @@ def test_plans_are_made_in_the_default_mode(mode, monkeypatch):
     monkeypatch.setattr(sample.OPERATION, "_admit", lambda request: VALUES * np.float32(0.3) + np.float32(1e-42))
     with float_mode(MODES[mode]):
         computed = sample.plan_for(scale, [VALUES], [VALUES])
+    harness.assert_same_bits(computed, SCALED)
+
+
+def test_a_library_that_exports_its_default_mode_is_given_that_address(monkeypatch):
+    """macOS's does. This stand-in has the host's functions, and records what `fesetenv` is given."""
+    real, default, given = ctypes.CDLL(None), ctypes.create_string_buffer(64), []
+    real.fegetenv(default)
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+    def fesetenv(address):
+        given.append(address)
+        return real.fesetenv(ctypes.c_void_p(address))
+
+    # ctypes gives every symbol as a function, whatever it names.
+    symbol = ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(default))
+    library = SimpleNamespace(fegetenv=real.fegetenv, fesetenv=fesetenv, _FE_DFL_ENV=symbol)
+    with float_mode(MODES["round up"]), monkeypatch.context() as patch:
+        patch.setattr(ctypes, "CDLL", lambda name: library)
+        computed = in_default_float_mode(lambda: VALUES * np.float32(0.3) + np.float32(1e-42))
+    assert given[0] == ctypes.addressof(default)
     harness.assert_same_bits(computed, SCALED)
 
 
