@@ -17,7 +17,7 @@ from lanewise.contract.errors import ExecutionFailed
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import MAX_RANK
 
-# Getting the GIL back from a busy thread can take 5 ms, so a call on fewer bytes than this keeps it.
+# Getting the GIL back from a busy thread can take a switch interval, so a call on fewer bytes than this keeps it.
 _BRIEF_BYTES = 32 << 10
 
 _UNUSED_AXES = [(0,) * (MAX_RANK - rank) for rank in range(MAX_RANK + 1)]

@@ -1,6 +1,6 @@
 """The state of a trace: the module being written, its functions, and the blocks that are open.
 
-IR is written as text. That is several times faster than `llvmlite.ir`, and a warm start still has to trace.
+IR is written as text. That is faster than `llvmlite.ir`, and a warm start still has to trace.
 """
 
 from __future__ import annotations

@@ -22,7 +22,7 @@ class Lanes:
         self.ids = ids
         self.count = count = len(ids)
         self.index: slice | Array = ids
-        # A slice is several times as fast as a gather, and converged threads are contiguous.
+        # A slice is faster than a gather, and converged threads are contiguous.
         if count and (first := ids.item(0)) + count - 1 == ids.item(-1):
             self.index = slice(first, first + count)
 

@@ -9,7 +9,7 @@ from lanewise import lang
 from lanewise.lang import Pointer, Ptr, Value, i32, i64, u64
 from lanewise.runtime.native.layout import Bell
 
-# An inference engine wants the same cores: spinning for 5 ms doubled ONNX Runtime's own time.
+# An inference engine wants the same cores: a longer spin slows it down.
 SPIN_NANOSECONDS = 50_000
 NEVER = (1 << 63) - 1
 EVERYONE = 1 << 30

@@ -92,7 +92,7 @@ def wait(pool: Ptr[Pool], job: Ptr[Job], nanoseconds: i64, helps: i64) -> i64:
     with lang.when(~has_finished(state(job))):
         begun = now(pool)
         spin_until, deadline = begun + lang.minimum(nanoseconds, SPIN_NANOSECONDS), begun + nanoseconds
-        # Getting the GIL back from a busy thread can take 5 ms, so a brief job gets its spin with the GIL held.
+        # Getting the GIL back from a busy thread can take a switch interval, so a brief job spins with the GIL held.
         with lang.when(job[0].is_brief != 0):
             workers.attend(pool, job, helps != 0, spin_until, spin_until)
         with lang.when(~has_finished(state(job))):
