@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import importlib
 import json
-import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from lanewise.contract.errors import Error, InvalidRequest
+from lanewise.contract.errors import Error, InvalidRequest, brief
 from lanewise.contract.executable import Executable
 from lanewise.contract.params import Params
 from lanewise.contract.request import Request
@@ -47,7 +46,7 @@ def operations() -> list[str]:
 def find_operation(name: str) -> Operation[Any]:
     """The operation of this name. Another package cannot replace a built-in one."""
     if not isinstance(name, str):
-        raise InvalidRequest(f"an operation's name is a string, got {reprlib.repr(name)}", field="operation")
+        raise InvalidRequest(f"an operation's name is a string, got {brief(name)}", field="operation")
     if name not in _BUILT_IN:
         return _installed(name)
     operation: Operation[Any] = importlib.import_module(_BUILT_IN[name]).OPERATION
@@ -110,7 +109,7 @@ def _fields(params: Any) -> Mapping[str, Any]:
         return params
     pairs = list(params) if isinstance(params, Iterable) else [None]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str) for pair in pairs):
-        message = f"params must be a mapping, (name, value) pairs or JSON text, got {reprlib.repr(params)}"
+        message = f"params must be a mapping, (name, value) pairs or JSON text, got {brief(params)}"
         raise InvalidRequest(message, field="params")
     return _without_repeats(pairs)
 
@@ -134,7 +133,7 @@ def json_object(text: str | bytes, field: str) -> dict[str, Any]:
     except (RecursionError, TypeError, ValueError) as error:
         raise InvalidRequest(f"{field} is not valid JSON: {error}", field=field) from None
     if not isinstance(decoded, dict):
-        raise InvalidRequest(f"{field} must be a JSON object, got {reprlib.repr(decoded)}", field=field)
+        raise InvalidRequest(f"{field} must be a JSON object, got {brief(decoded)}", field=field)
     return decoded
 
 
@@ -155,7 +154,7 @@ class _SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
 def request_to_json(request: Request[Any]) -> str:
     """JSON text that `request_from_json` turns into an equal request. It states defaults too."""
     if not isinstance(request, Request):
-        raise InvalidRequest(f"expected an operation's Request, got {reprlib.repr(request)}", field="request")
+        raise InvalidRequest(f"expected an operation's Request, got {brief(request)}", field="request")
     inputs, outputs = (
         [_SavedSpec(spec.shape, spec.dtype, None if spec.dense else spec.strides) for spec in specs]
         for specs in (request.inputs, request.outputs)
@@ -168,7 +167,7 @@ def request_from_json(text: str | bytes) -> Request[Any]:
     """The request that `text` describes. Its `outputs` and `params` may be left out."""
     fields = json_object(text, "request")
     if (version := fields.get("version")) != JSON_VERSION:
-        message = f"version must be {JSON_VERSION}, got {reprlib.repr(version)}; a newer file needs a newer lanewise"
+        message = f"version must be {JSON_VERSION}, got {brief(version)}; a newer file needs a newer lanewise"
         raise InvalidRequest(message, field="version")
     try:
         saved = msgspec.convert(fields, _SavedRequest)

@@ -65,3 +65,15 @@ def test_an_error_crosses_processes_whole(kind):
     copy = pickle.loads(pickle.dumps(kind("is odd", operation="blur", field="radius")))
     assert (type(copy), str(copy), copy.field) == (kind, "blur: is odd", "radius")
     assert isinstance(copy, ValueError) == kind.__name__.startswith("Invalid")
+
+
+def test_an_integer_too_long_to_print_is_refused_like_any_other():
+    huge = -(10**5000)
+    for attempt in (
+        lambda: lw.Geometry.identity(width=huge, height=1),
+        lambda: lw.TensorSpec((huge,), "uint8"),
+        lambda: lw.TensorSpec((1,), huge),
+        lambda: lw.Runtime(threads=huge),
+    ):
+        with pytest.raises(lw.InvalidRequest, match="an integer of 16610 bits"):
+            attempt()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.errors import InvalidRequest, brief
 
 # Importing ml_dtypes can take longer than all the rest of a program's start, so it waits until one of these is used.
 _OF_ML_DTYPES = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
@@ -55,5 +55,5 @@ def dtype_name(dtype: Any) -> str:
     """`known_name`, or an error."""
     if name := known_name(dtype):
         return name
-    message = f"dtype must be one of {', '.join(ITEM_BYTES)}, in native byte order; got {dtype!r}"
+    message = f"dtype must be one of {', '.join(ITEM_BYTES)}, in native byte order; got {brief(dtype)}"
     raise InvalidRequest(message, field="dtype")

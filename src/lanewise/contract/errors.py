@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from typing import Any
 
 
@@ -56,3 +57,14 @@ class JobCancelled(ExecutionFailed):
 
 class KernelError(Error):
     """A kernel's source breaks a rule of the kernel language, or cannot be compiled."""
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to print an integer of thousands of digits.
+        return f"<an integer of {x.bit_length()} bits>" if x.bit_length() > 128 else super().repr_int(x, level)
+
+
+def brief(value: Any) -> str:
+    """A caller's value as a message shows it, however large it is."""
+    return _Brief().repr(value)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import difflib
 import functools
-import reprlib
 import typing
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NoReturn, Self
 
 import msgspec
 
-from lanewise.contract.errors import Error, InvalidRequest
+from lanewise.contract.errors import Error, InvalidRequest, brief
 
 # msgspec lets the others through: for text with a lone surrogate, and for an array where a struct may stand.
 _UNCONVERTIBLE = (msgspec.ValidationError, LookupError, RecursionError, TypeError, ValueError)
@@ -43,7 +42,7 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def refuse(self, field: str, rule: str) -> NoReturn:
         """Raise the error for `field`; `rule` completes the sentence "FIELD ...", as in "must be above 0"."""
-        got = reprlib.repr(getattr(self, field))
+        got = brief(getattr(self, field))
         raise InvalidRequest(f"{field} {rule}, got {got}", operation=self.operation, field=field)
 
     def replace(self, **changes: Any) -> Self:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.dtypes import ITEM_BYTES, dtype_name, numpy_dtype
-from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.errors import InvalidRequest, brief
 
 MAX_RANK = 6
 MAX_BYTES = 1 << 48
@@ -30,17 +30,19 @@ class TensorSpec:
         self._shape = shape = _integers(shape, "shape")
         self._dtype = dtype_name(dtype)
         if len(shape) > MAX_RANK:
-            raise InvalidRequest(f"a tensor has at most {MAX_RANK} axes, got shape {shape}", field="shape")
+            raise InvalidRequest(
+                f"a tensor has at most {MAX_RANK} axes, got {len(shape)}: {brief(shape)}", field="shape"
+            )
         item = step = reach = ITEM_BYTES[self._dtype]
         dense: tuple[int, ...] = ()
         for length in shape[::-1]:
             if length < 0:
-                raise InvalidRequest(f"sizes cannot be negative, got shape {shape}", field="shape")
+                raise InvalidRequest(f"sizes cannot be negative, got shape {brief(shape)}", field="shape")
             dense = (step, *dense)
             step *= length
             reach *= length or 1
         if reach > MAX_BYTES:
-            raise InvalidRequest(f"a tensor holds at most 2**48 bytes, got shape {shape}", field="shape")
+            raise InvalidRequest(f"a tensor holds at most 2**48 bytes, got shape {brief(shape)}", field="shape")
         self._size = step // item
         self._strides, self._dense, self._extent = dense, True, (0, step)
         if strides is not None and (given := _integers(strides, "strides")) != dense:
@@ -49,18 +51,17 @@ class TensorSpec:
     def _adopt(self, strides: tuple[int, ...], item: int) -> None:
         shape, dense = self._shape, self._strides
         if len(strides) != len(shape):
-            raise InvalidRequest(f"shape {shape} needs {len(shape)} strides, got {strides}", field="strides")
+            raise InvalidRequest(f"shape {shape} needs {len(shape)} strides, got {brief(strides)}", field="strides")
         if not self._size:
             return
         strides = tuple(given if n > 1 else usual for n, given, usual in zip(shape, strides, dense, strict=True))
         if any(stride % item for stride in strides):
-            raise InvalidRequest(
-                f"strides count bytes and must be multiples of {item} for {self._dtype}, got {strides}", field="strides"
-            )
+            message = f"strides count bytes and must be multiples of {item} for {self._dtype}, got {brief(strides)}"
+            raise InvalidRequest(message, field="strides")
         spans = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
         low, high = sum(span for span in spans if span < 0), sum(span for span in spans if span > 0) + item
         if high - low > MAX_BYTES:
-            raise InvalidRequest(f"a tensor spans at most 2**48 bytes, got strides {strides}", field="strides")
+            raise InvalidRequest(f"a tensor spans at most 2**48 bytes, got strides {brief(strides)}", field="strides")
         self._strides, self._dense, self._extent = strides, strides == dense, (low, high)
 
     @classmethod
@@ -134,4 +135,4 @@ def _integers(values: Iterable[int], field: str) -> tuple[int, ...]:
     try:
         return tuple(map(index, values))
     except TypeError:
-        raise InvalidRequest(f"{field} must be a sequence of integers, got {values!r}", field=field) from None
+        raise InvalidRequest(f"{field} must be a sequence of integers, got {brief(values)}", field=field) from None

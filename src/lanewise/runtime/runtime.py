@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import inspect
 import numbers
-import reprlib
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from lanewise.authoring.launch import describe
-from lanewise.contract.errors import InvalidRequest, UnsupportedTarget
+from lanewise.contract.errors import InvalidRequest, UnsupportedTarget, brief
 from lanewise.contract.executable import Executable
 from lanewise.contract.request import Request
 from lanewise.contract.spec import TensorSpec
@@ -52,7 +51,7 @@ class Runtime:
         threads = min(usable_cores(), MAX_THREADS) if threads is None else _count("threads", threads, MAX_THREADS)
         queue_depth = _count("queue_depth", queue_depth, MAX_QUEUE_DEPTH)
         if not isinstance(on_full, str) or on_full not in get_args(Policy):
-            message = f"on_full must be one of {', '.join(map(repr, get_args(Policy)))}, got {reprlib.repr(on_full)}"
+            message = f"on_full must be one of {', '.join(map(repr, get_args(Policy)))}, got {brief(on_full)}"
             raise InvalidRequest(message, field="on_full")
         if device is not None:
             from lanewise.runtime.devices.attached import AttachedDevice
@@ -116,7 +115,7 @@ class Runtime:
     def _arena_to_share(self, reuse: Prepared, executable: Executable, in_flight: int | None) -> Arena:
         self._scheduler.require_open()
         if not isinstance(reuse, Prepared) or reuse._runtime is not self or reuse.executable is None:
-            problem = f"must come from this runtime's prepare(), got {reprlib.repr(reuse)}"
+            problem = f"must come from this runtime's prepare(), got {brief(reuse)}"
         elif reuse.executable.target != executable.target:
             problem = f"is for the target {reuse.executable.target!r}, not {executable.target!r}; leave it out"
         elif reuse.executable.recipe != executable.recipe:
@@ -239,7 +238,7 @@ class Runtime:
 
 def _count(field: str, value: Any, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
-        raise InvalidRequest(f"{field} must be an integer from 1 to {most}, got {reprlib.repr(value)}", field=field)
+        raise InvalidRequest(f"{field} must be an integer from 1 to {most}, got {brief(value)}", field=field)
     return int(value)
 
 
@@ -247,7 +246,7 @@ def _executable_of(request: Request[Any] | Executable, target: str | None) -> Ex
     if isinstance(request, Request):
         return request.make_executable("cpu" if target is None else target)
     if not isinstance(request, Executable):
-        message = f"expected an operation's Request or an Executable, got {reprlib.repr(request)}"
+        message = f"expected an operation's Request or an Executable, got {brief(request)}"
         raise InvalidRequest(message, field="request")
     if target not in (None, request.target):
         message = f"the executable is for target {request.target!r}, got target={target!r}; prepare its request instead"

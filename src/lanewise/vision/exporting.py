@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import reprlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lanewise.authoring.export.files import compile_files, refuse, write_files
+from lanewise.contract.errors import brief
 from lanewise.contract.geometry import Geometry
 from lanewise.contract.plan import Plan
 from lanewise.contract.request import Request
@@ -36,7 +36,7 @@ def export(
     planes), and if it has a decoder, `lanewise_NAME_post_run` for the model's `heads`. docs/export.md is the guide.
     """
     if not isinstance(folder, str | os.PathLike) or "\0" in str(folder):
-        refuse(f"folder must be a path, got {reprlib.repr(folder)}", "folder")
+        refuse(f"folder must be a path, got {brief(folder)}", "folder")
     if isinstance(source, Preset):
         plans = _preset_plans(source, frame, heads)
     elif not isinstance(source, Request):
@@ -57,7 +57,7 @@ def _specs(given: Any, field: str, meaning: str) -> list[TensorSpec]:
         refuse(f"this preset needs {field}: {meaning}", field)
     specs = list(given) if isinstance(given, list | tuple) else [given]
     if not specs or not all(isinstance(spec, TensorSpec) for spec in specs):
-        refuse(f"{field} must be a TensorSpec or a list of them, got {reprlib.repr(given)}", field)
+        refuse(f"{field} must be a TensorSpec or a list of them, got {brief(given)}", field)
     return specs
 
 

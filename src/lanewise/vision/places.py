@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise.contract.arrays import as_array, is_on_device
 from lanewise.contract.binding import overlap
-from lanewise.contract.errors import UnsupportedTarget
+from lanewise.contract.errors import UnsupportedTarget, brief
 from lanewise.contract.spec import TensorSpec
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ HOST = OnHost()
 
 def place_named(target: str, runtime: Any, operation: str) -> OnHost | OnDevice:
     if not isinstance(target, str) or not re.fullmatch(r"cpu|emulator|cuda(:[0-9]{1,4})?", target):
-        message = f"has no kernels for target {target!r:.80}; it runs on 'cpu', 'cuda', 'cuda:N' and 'emulator'"
+        message = f"has no kernels for target {brief(target)}; it runs on 'cpu', 'cuda', 'cuda:N' and 'emulator'"
         raise UnsupportedTarget(message, operation=operation, field="target")
     if target == "cpu":
         return HOST

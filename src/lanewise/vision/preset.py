@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import json
 import os
-import reprlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.errors import InvalidRequest, brief
 from lanewise.contract.files import replacing
 from lanewise.ops import preproc
 from lanewise.ops.boxdecode.catalog import suggestion
@@ -99,8 +98,8 @@ def preset(name: str, *, session: Any = None, target: str = "cpu", runtime: Any 
 def fit_preset(name: str, model: Model | None, changes: dict[str, Any], **where: Any) -> Preset:
     """`preset` for a `Model`, which remembers its outputs from one preset to the next."""
     if not isinstance(name, str) or name not in CATALOG:
-        hint = suggestion(str(name), CATALOG)
-        _refuse(f"name must be one of {', '.join(CATALOG)}, got {reprlib.repr(name)}{hint}", "name")
+        hint = suggestion(name, CATALOG) if isinstance(name, str) else ""
+        _refuse(f"name must be one of {', '.join(CATALOG)}, got {brief(name)}{hint}", "name")
     pre, post = CATALOG[name]
     saved = _Saved(version=JSON_VERSION, name=name, pre=dict(pre), post=None if post is None else dict(post))
     return _assemble(saved, model, changes, **where)
@@ -127,7 +126,7 @@ def _read(path: Path) -> _Saved:
         _refuse(f"a preset file has at most {MAX_FILE_BYTES >> 20} MiB", "path")
     fields = json_object(text, "the file")
     if (version := fields.get("version")) != JSON_VERSION:
-        _refuse(f"version must be {JSON_VERSION}, got {reprlib.repr(version)}; is it from a newer lanewise?", "version")
+        _refuse(f"version must be {JSON_VERSION}, got {brief(version)}; is it from a newer lanewise?", "version")
     try:
         saved = msgspec.convert(fields, _Saved)
     except msgspec.ValidationError as error:

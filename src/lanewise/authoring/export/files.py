@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import reprlib
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from lanewise.authoring.export.interface import entry_symbol
 from lanewise.codegen.loader import compile_object
 from lanewise.codegen.target import Target
 from lanewise.codegen.tiers import TIERS
-from lanewise.contract.errors import InvalidRequest, UnsupportedTarget
+from lanewise.contract.errors import InvalidRequest, UnsupportedTarget, brief
 from lanewise.contract.files import replacing
 from lanewise.contract.float_mode import in_default_float_mode
 from lanewise.contract.plan import Plan
@@ -33,9 +32,9 @@ def compile_files(name: str, plans: Mapping[str, Plan[Any]], tier_name: str) -> 
     """Each file by its name. `plans` is keyed by what its entry's name adds to `name`, such as "" or "_pre"."""
     if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
         rule = f"at most {MAX_NAME} of a to z, digits and single inner underscores, a letter first"
-        refuse(f"name goes into C identifiers, so it must be {rule}; got {reprlib.repr(name)}", "name")
+        refuse(f"name goes into C identifiers, so it must be {rule}; got {brief(name)}", "name")
     if not isinstance(tier_name, str) or tier_name not in TIERS:
-        message = f"tier must be one of {', '.join(TIERS)}, got {reprlib.repr(tier_name)}"
+        message = f"tier must be one of {', '.join(TIERS)}, got {brief(tier_name)}"
         raise UnsupportedTarget(message, operation="export", field="tier")
     tier, entries = TIERS[tier_name], {name + suffix: plan for suffix, plan in plans.items()}
     objects = {

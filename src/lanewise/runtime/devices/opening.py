@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import reprlib
 import threading
 from typing import Any
 
-from lanewise.contract.errors import UnsupportedTarget
+from lanewise.contract.errors import UnsupportedTarget, brief
 from lanewise.runtime.devices.interface import Device
 
 _opened: dict[str, Device] = {}
@@ -20,7 +19,7 @@ def open_device(name: Any) -> Device:
         return name
     # A `torch.device` prints as its name.
     if not (found := re.fullmatch(r"emulator|cuda(?::([0-9]{1,4}))?", str(name))):
-        message = f"device must be 'cuda', 'cuda:N' or 'emulator', got {reprlib.repr(name)}"
+        message = f"device must be 'cuda', 'cuda:N' or 'emulator', got {brief(name)}"
         raise UnsupportedTarget(message, field="device")
     ordinal = int(found[1] or 0)
     key = "emulator" if found[0] == "emulator" else f"cuda:{ordinal}"
