@@ -31,7 +31,11 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         try:
             typed = msgspec.convert(given, twin)
         except _UNCONVERTIBLE:
-            typed = self._converted_with_care(given)
+            try:
+                typed = msgspec.convert({name: _plain(value) for name, value in given.items()}, twin)
+            except _UNCONVERTIBLE:
+                self._check_each_type()
+                raise
         for name, value in zip(given, msgspec.structs.astuple(typed), strict=True):
             if value is not given[name]:
                 msgspec.structs.force_setattr(self, name, value)
@@ -67,15 +71,13 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                     raise InvalidRequest(message, operation=cls.operation, field=field.name) from None
             raise
 
-    def _converted_with_care(self, given: dict[str, Any]) -> msgspec.Struct:
+    def _check_each_type(self) -> None:
         """Field by field, because not every error of msgspec's says which is at fault."""
-        typed = {}
         for field in msgspec.structs.fields(_unchecked_twin(type(self))):
             try:
-                typed[field.name] = msgspec.convert(_plain(given[field.name]), field.type)
+                msgspec.convert(_plain(getattr(self, field.name)), field.type)
             except _UNCONVERTIBLE as error:
                 self._refuse_type(field, error)
-        return _unchecked_twin(type(self))(**typed)
 
     def _refuse_type(self, field: msgspec.structs.FieldInfo, error: Exception) -> NoReturn:
         if isinstance(error.__cause__, Error):
