@@ -49,3 +49,8 @@ def test_what_is_not_boxes_is_refused(boxes):
 def test_a_field_must_fit_a_placement_tensor(field, value):
     with pytest.raises(lw.InvalidRequest, match=f"geometry: {field} "):
         LETTERBOX.replace(**{field: value})
+
+
+def test_a_coordinate_that_no_float_holds_is_refused():
+    with pytest.raises(lw.InvalidRequest, match="xy must be numbers"):
+        lw.Geometry.identity(width=1, height=1).points_to_frame([10**400, 0])

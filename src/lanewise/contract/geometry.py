@@ -95,7 +95,7 @@ def _coordinates(given: ArrayLike, columns: int, field: str) -> NDArray[Any]:
     """float32 stays float32, which gives the decoders' bits; everything else becomes float64."""
     try:
         values = np.asarray(given, np.float32 if getattr(given, "dtype", None) == np.float32 else np.float64)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise InvalidRequest(f"{field} must be numbers: {error}", operation="geometry", field=field) from None
     if values.shape == (0,):
         return values.reshape(0, columns)
