@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 
 from lanewise.contract.errors import Error, InvalidRequest, brief
 from lanewise.contract.executable import Executable
@@ -107,7 +108,7 @@ def _fields(params: Any) -> Mapping[str, Any]:
         return json_object(params, "params")
     if isinstance(params, Mapping):
         return params
-    pairs = list(params) if isinstance(params, Iterable) else [None]
+    pairs = list(params) if np.iterable(params) else [None]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str) for pair in pairs):
         message = f"params must be a mapping, (name, value) pairs or JSON text, got {brief(params)}"
         raise InvalidRequest(message, field="params")

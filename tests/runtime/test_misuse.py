@@ -44,6 +44,8 @@ def test_each_call_names_the_argument_at_fault(start, gate):
         ("steps", lambda: runtime.sequence([runtime.callback(print).bind([], [])])),
         ("after", lambda: step.submit(after=[step])),
         ("after", lambda: step.submit(after=3)),
+        ("after", lambda: step.submit(after=np.zeros(()))),
+        ("steps", lambda: runtime.sequence(np.zeros(()))),
         ("after", lambda: step.submit(after=[job])),
         ("timeout", lambda: job.wait("soon")),
         ("timeout", lambda: job.wait(float("nan"))),

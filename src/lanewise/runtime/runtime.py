@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+import numpy as np
+
 from lanewise.authoring.launch import describe
 from lanewise.contract.errors import InvalidRequest, UnsupportedTarget, brief
 from lanewise.contract.executable import Executable
@@ -153,7 +155,7 @@ class Runtime:
 
         Steps for a device become one CUDA graph, which runs to its end and then reports the first failure.
         """
-        if not isinstance(steps, Iterable):
+        if not np.iterable(steps):
             raise InvalidRequest(f"steps must be a list of bound steps, got {type(steps).__name__}", field="steps")
         parts, lanes = [], set()
         for number, step in enumerate(steps):

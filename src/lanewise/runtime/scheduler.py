@@ -8,9 +8,11 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
+
+import numpy as np
 
 from lanewise.contract.errors import Error, InvalidRequest, QueueFull
 from lanewise.contract.plan import Recipe
@@ -123,7 +125,7 @@ class Scheduler:
         return job
 
     def _checked(self, after: Any, work: Work) -> tuple[Completion, ...]:
-        jobs = tuple(after) if isinstance(after, Iterable) else () if after is None else (after,)
+        jobs = tuple(after) if np.iterable(after) else () if after is None else (after,)
         for job in jobs:
             if type(job) is not Completion:
                 message = f"after must hold what submit() returns, got {type(job).__name__}"

@@ -82,7 +82,7 @@ class BoxDecoder(Everyday[_Prepared]):
 
     def batch(self, outputs: Any, geometries: Iterable[Geometry]) -> list[Detections]:
         """The detections of each image of a batch. The geometries share one canvas."""
-        if not isinstance(geometries, Iterable):
+        if not np.iterable(geometries):
             raise _not_a_geometry(geometries, "geometries")
         geometries, heads = list(geometries), self._arrays(outputs)
         for geometry in geometries:

@@ -83,7 +83,7 @@ class KeypointDecoder(Everyday[_Prepared]):
         heads = self._heads(outputs)
         key = tuple([(head.shape, head.strides, head.dtype) for head in heads])
         prepared = self._prepared.get(key) or self._remember(key, self._prepare(heads))
-        if not hasattr(geometries, "__len__") or len(geometries) != len(heads[0]):
+        if not np.iterable(geometries) or len(geometries := list(geometries)) != len(heads[0]):
             message = f"the heads hold {len(heads[0])} images; call `batch` with a list of as many geometries"
             raise InvalidRequest(message, operation=_OPERATION, field="geometry")
         placement = np.empty((len(geometries), len(PLACEMENT_FIELDS)), np.int32)

@@ -94,7 +94,7 @@ class Preprocess(Everyday[_Prepared]):
 
     def batch(self, frames: Iterable[Any], out: Any = None) -> tuple[Any, list[Geometry]]:
         """One tensor for frames of any sizes. Where the canvas follows the picture, all get one that holds each."""
-        if not isinstance(frames, Iterable):
+        if not np.iterable(frames):
             raise InvalidBinding(f"frames must be a list, got {type(frames).__name__}", operation=_NAME, field="frames")
         sources = [self._planes(frame) for frame in frames]
         params = self._common_canvas(sources)
