@@ -20,7 +20,7 @@ class Target(StrEnum):
 _MODEL_HELP = "An .onnx file, or OWNER/REPOSITORY[/FILE.onnx] on the Hugging Face hub."
 Model = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 Media = Annotated[
-    list[Path], typer.Argument(metavar="INPUT...", help="Images, videos, or folders of them.", readable=False)
+    list[Path], typer.Argument(metavar="INPUT", help="Images, videos, or folders of them.", readable=False)
 ]
 PresetName = Annotated[
     str,
@@ -101,9 +101,9 @@ def keypoints(
 
 @app.command()
 def preprocess(
-    inputs: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Images, or folders.", readable=False)],
+    inputs: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Images, or folders.", readable=False)],
     preset: PresetName,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where the files go.")] = Path(),
+    out: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where the files go.")] = Path(),
     changes: Changes = None,
     target: On = Target.cpu,
     as_json: JsonLines = False,
@@ -113,7 +113,7 @@ def preprocess(
     Writes NAME.npy for each image, and NAME.preview.png, which shows what the model would see.
 
     \b
-        lanewise preprocess photo.jpg --preset yolov8 --set dtype=float16 --out tensors/
+        lanewise preprocess photo.jpg --preset yolov8 --set dtype=float16 --output tensors/
     """
     from lanewise.cli.settings import parse_changes, preset_for_files
     from lanewise.cli.tensors import save_tensors

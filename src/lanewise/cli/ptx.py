@@ -143,7 +143,7 @@ def run(
         int | None, typer.Option(min=1, metavar="N", help="After so many, a thread counts as endless.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", metavar="FOLDER", help="Save each array there as POSITION.npy.")
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Save each array there as POSITION.npy.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
