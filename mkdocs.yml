@@ -80,6 +80,7 @@ nav:
       - architecture.md
   - API:
       - api/lanewise.md
+      - api/returned.md
       - api/ops.md
       - api/lang.md
       - api/ptx.md

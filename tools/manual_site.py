@@ -1,6 +1,7 @@
 """What the site's generator must know about the manual. mkdocs.yml loads both extensions."""
 
 import importlib
+import inspect
 import re
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import griffe
 import markdown
 from markdown.preprocessors import Preprocessor
 
+from tools import public_interface
+
 ROOT = Path(__file__).parents[1]
 # A link that climbs out of docs/ to one of the repository's other folders or files.
 NEIGHBOURS = "|".join(re.escape(path.name) for path in ROOT.iterdir() if path.name != "docs")
 OUTWARD_LINK = re.compile(rf"\[([^]]+)\]\((?:\.\./)+((?:{NEIGHBOURS})(?:/[^)#]*)?)(?:#[^)]*)?\)")
-PUBLIC_MODULES = ("lang", "ptx", "authoring", "authoring.device")
 # Every operation has these, so the reference describes them once, as the methods of `Operation`.
 FACE = {"OPERATION", "check_inference", "create_context", "execute", "make_executable", "output_specs"}
 
@@ -48,16 +50,18 @@ class RepositoryMarkdown(markdown.Extension):
 
 
 class PublicNames(griffe.Extension):
-    """Limits the reference to each module's `__all__`, read from the running package because some compute it."""
+    """Limits the reference to the public interface, read from the running package because some of it is computed."""
 
     def on_package(self, *, pkg, **_):
-        operations = [f"ops.{name}" for name, member in pkg["ops"].members.items() if member.is_module]
-        for module in (pkg, *(pkg[name] for name in (*PUBLIC_MODULES, *operations))):
-            exported = set(importlib.import_module(module.path).__all__) - (FACE if module is not pkg else set())
-            for name, member in module.members.items():
+        modules = pkg.modules_collection
+        for path in public_interface.MODULES:
+            exported = set(importlib.import_module(path).__all__) - (FACE if path != "lanewise" else set())
+            for name, member in modules[path].members.items():
                 member.public = name in exported
-
-    def on_class_members(self, *, cls, **_):
-        for name, member in cls.members.items():
-            if name.startswith("_"):
-                member.public = name in ("__init__", "__call__")
+        classes = [value for _, value in public_interface.public_values() if inspect.isclass(value)]
+        for cls in {base for each in classes for base in public_interface.own_classes(each)}:
+            members, public = modules[f"{cls.__module__}.{cls.__qualname__}"].members, public_interface.members_of(cls)
+            if cls.__name__ not in public_interface.NOT_CONSTRUCTED:
+                public.append("__init__")
+            for name in members.keys() - public:
+                del members[name]
