@@ -94,6 +94,7 @@ def test_equals_onnx_runtime(dtype):
         ({"scale": [1, 2, 3]}, "scale must be one number unless `axis`"),
         ({"scale": [1, 2], "axis": 1}, "scale must have 1 or 3 numbers"),
         ({"zero_point": 128}, "zero_point must be from -128 to 127 for int8"),
+        ({"zero_point": [0, 10**5000, 0], "axis": 1}, "zero_point must be from -128 to 127 for int8, got <an integer"),
         ({"zero_point": 0.5}, "zero_point has the wrong type"),
         ({"axis": 2}, "axis must be an axis of shape"),
         ({"dtype": "int32"}, "dtype must be one of 'int8'"),

@@ -60,8 +60,8 @@ def plan_affine(source: TensorSpec, result: TensorSpec, params: AffineParams, co
     least, greatest = CODE_LIMITS[codes]
     for zero_point in params.zero_point if isinstance(params.zero_point, tuple) else (params.zero_point,):
         if not least <= zero_point <= greatest:
-            message = f"zero_point must be from {least} to {greatest} for {codes}, got {zero_point}"
-            raise InvalidRequest(message, field="zero_point")
+            rule = f"must be from {least} to {greatest} for {codes}"
+            params.replace(zero_point=zero_point).refuse("zero_point", rule)
     if params.axis is None:
         return plan_walk_of(source, result)
     shape = source.shape
