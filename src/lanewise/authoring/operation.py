@@ -81,6 +81,13 @@ class Operation(Generic[ParamsT]):
         """Check the request and compile it for `target`."""
         return self.executable_of(self.check_inference(request), target)
 
+    def variant(self, executable: Executable, name: str, /, **fields: Any) -> Executable:
+        """`executable.variant(name, **fields)`, refusing anything but an executable of this operation."""
+        if not isinstance(executable, Executable) or not isinstance(executable.request, self.request_type):
+            message = f"expected this operation's Executable, got {executable!r:.80}"
+            raise InvalidRequest(message, operation=self.name, field="executable")
+        return executable.variant(name, **fields)
+
     def executable_of(self, plan: Plan[Any], target: str) -> Executable:
         """Compile an admitted plan for `target`."""
         if target == "cpu":

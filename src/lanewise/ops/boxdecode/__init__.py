@@ -1,6 +1,6 @@
 """BoxDecode: a detector's output tensors to boxes, keypoints and masks in the frame. See docs/ops/boxdecode.md."""
 
-from lanewise.authoring import Executable, InvalidRequest, Operation
+from lanewise.authoring import Executable, Operation
 from lanewise.ops.boxdecode import cpu, plan, priors
 from lanewise.ops.boxdecode.catalog import PROFILES
 from lanewise.ops.boxdecode.profile import Output, Profile
@@ -25,10 +25,7 @@ make_executable = OPERATION.make_executable
 
 def with_image_size(executable: Executable, *, width: int, height: int) -> Executable:
     """The same decoder for frames of another size. It shares its parent's code, tables and scratch recipe."""
-    if not isinstance(executable, Executable) or not isinstance(executable.request, Request):
-        message = f"expected this operation's Executable, got {type(executable).__name__}"
-        raise InvalidRequest(message, operation=OPERATION.name, field="executable")
-    return executable.variant("with_image_size", width=width, height=height)
+    return OPERATION.variant(executable, "with_image_size", width=width, height=height)
 
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lanewise.authoring import Executable, InvalidRequest, Operation
+from lanewise.authoring import Executable, Operation
 from lanewise.ops.preproc import plan, variants
 from lanewise.ops.preproc.cpu import kernel
 from lanewise.ops.preproc.request import Params, Request
@@ -31,10 +31,7 @@ def with_geometry(executable: Executable, **fields: Any) -> Executable:
     The other fields are `Params`' own: `width`, `height`, `fit`, `align`, `size_rounding`, `short_side`, `max_side`
     and `multiple`.
     """
-    if not isinstance(executable, Executable) or executable.operation != OPERATION.name:
-        message = f"expected this operation's Executable, got {executable!r}"
-        raise InvalidRequest(message, operation=OPERATION.name, field="executable")
-    return executable.variant("with_geometry", **fields)
+    return OPERATION.variant(executable, "with_geometry", **fields)
 
 
 __all__ = [

@@ -23,7 +23,7 @@ make_executable = OPERATION.make_executable
 
 def with_geometry(executable: Executable, *, geometry: Geometry) -> Executable:
     """The same decoder for another frame on the same canvas. Nothing is compiled."""
-    return executable.variant("with_geometry", geometry=geometry)
+    return OPERATION.variant(executable, "with_geometry", geometry=geometry)
 
 
 __all__ = [
