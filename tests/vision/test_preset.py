@@ -194,3 +194,8 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     with pytest.raises(OSError, match=r"No space left.*preset\.json"):
         lw.preset("yolox", source="rgb").save(file)
     assert json.loads(file.read_text())["name"] == "clip" and list(tmp_path.iterdir()) == [file]
+
+
+def test_a_centre_crop_takes_its_size_as_a_narrow_numpy_integer():
+    narrow, plain = (lw.preset("imagenet", source="rgb", width=side, height=side) for side in (np.int16(448), 448))
+    assert narrow == plain and narrow.pre.settings["short_side"] == 512

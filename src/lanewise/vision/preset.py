@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import difflib
 import json
+import operator
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -179,15 +181,18 @@ def changed_keywords(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dic
     """`base` with the changes, and with what they imply for the keywords that they leave alone."""
     implied: dict[str, Any] = {}
     sides = [changes.get(side, base.get(side)) for side in ("width", "height")]
-    if base.get("width") is None and sides != [None, None]:
+    if base.get("width") is None and any(side is not None for side in sides):
         fit = "letterbox" if base.get("fit") == "pad" else "stretch"
         implied = {"fit": fit, "multiple": None, "short_side": None, "max_side": None}
     elif base.get("short_side") and base.get("width"):
-        if changes.get("fit", "crop") != "crop":
+        fit = changes.get("fit", "crop")
+        if isinstance(fit, str) and fit != "crop":
             implied = {"short_side": None, "max_side": None}
-        elif all(hasattr(side, "__index__") for side in sides):
-            # A centre crop keeps its share of the picture.
-            implied = {"short_side": base["short_side"] * max(sides) // max(base["width"], base["height"])}
+        else:
+            # A centre crop keeps its share of the picture. `Preprocess` refuses a side that is not an integer.
+            with suppress(TypeError):
+                longer = max(map(operator.index, sides))
+                implied = {"short_side": base["short_side"] * longer // max(base["width"], base["height"])}
     return {**base, **implied, **changes}
 
 

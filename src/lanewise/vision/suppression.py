@@ -34,7 +34,8 @@ def nms(
     is_plain = type(boxes_xyxy) is np.ndarray and type(scores) is np.ndarray
     if not is_plain and (place := place_of(boxes_xyxy, scores, "nms")) is not HOST:
         return _on_device(place, boxes_xyxy, scores, class_id, **fields)
-    boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if rotated else 4
+    is_rotated = rotated if type(rotated) is bool else nms_op.Params(rotated=rotated).rotated
+    boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if is_rotated else 4
     if boxes.shape == (0,):
         boxes = boxes.reshape(0, columns)
     if boxes.ndim != 2 or boxes.shape[1] != columns or len(boxes) > MAX_BOXES:
