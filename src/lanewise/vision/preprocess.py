@@ -16,6 +16,7 @@ from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import preproc
 from lanewise.ops.preproc.plan import Job, admit_inputs, tensor_shape
+from lanewise.ops.preproc.request import MAX_REGIONS
 from lanewise.vision.everyday import Everyday, Run
 
 _NAME = "preproc"
@@ -202,6 +203,9 @@ def _regions(boxes: Any) -> NDArray[np.int32]:
         boxes = boxes.reshape(0, 4) if boxes.shape == (0,) else boxes
         if boxes.shape[1:] != (4,) or boxes.dtype.kind not in "iufV":
             raise ValueError(f"got {boxes.dtype} with shape {boxes.shape}")
+        if len(boxes) > MAX_REGIONS:
+            # Admission refuses them by their number, so they are not converted.
+            return np.broadcast_to(np.int32(0), boxes.shape)
         if boxes.dtype == np.int32:
             return np.asarray(np.require(boxes, requirements="A"))
         whole = np.hstack([np.floor(boxes[:, :2], dtype=np.float64), np.ceil(boxes[:, 2:], dtype=np.float64)])
