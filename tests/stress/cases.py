@@ -1,0 +1,161 @@
+"""One random request for each operation but Preproc, run through the harness and compared with its reference."""
+
+import math
+
+import numpy as np
+
+from lanewise.ops import cast, dequant, histogram, nms, quant, superpoint
+from tests import harness
+from tests.ops.boxdecode import reference as box_reference
+from tests.ops.boxdecode import scenes as box_scenes
+from tests.ops.cast import reference as cast_reference
+from tests.ops.histogram import reference as histogram_reference
+from tests.ops.nms import reference as nms_reference
+from tests.ops.nms.scenes import scene
+from tests.ops.quant import reference as quant_reference
+from tests.ops.superpoint import scenes as point_scenes
+from tests.ops.superpoint.test_superpoint import assert_matches as assert_points_match
+
+
+def _any_bits(chance, dtype):
+    """An array of any rank, sometimes empty, whose elements are any patterns of bits."""
+    rank = chance.whole(0, 5)
+    shape = [chance.size(round(3000 ** (1 / rank)) + 3) - chance.one_in(40) for _ in range(rank)]
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return chance.rng.integers(0, 256, size, np.uint8).view(dtype).reshape(shape)
+
+
+def _converted(chance, builds, op, x, params):
+    dense = 0 if chance.is_broad else min(x.ndim, 1)
+    x = chance.laid_out(x, dense=dense)
+    (spec,) = harness.request_for(op, [x], params).outputs
+    return harness.run(op, [x], params, [chance.spec_like(spec, dense=dense)], builds=builds)[0]
+
+
+def cast_case(chance, builds):
+    source, dtype, saturate = chance.kernel(
+        [
+            ("float32", "float16", False),
+            ("float32", "float8_e4m3fn", True),
+            ("bfloat16", "float8_e5m2", False),
+            ("float8_e4m3fn", "bfloat16", False),
+            ("float16", "float32", True),
+        ]
+    )
+    x = _any_bits(chance, source)
+    found = _converted(chance, builds, cast, x, cast.Params(dtype=dtype, saturate=saturate))
+    harness.assert_same_bits(found, cast_reference.cast(x, dtype, saturate))
+
+
+def _affine(chance, shape, codes):
+    axis = chance.whole(-len(shape), len(shape) - 1) if chance.is_broad and shape and chance.one_in(2) else None
+    count = () if axis is None or not shape[axis] else shape[axis]
+    scale = np.float32(10 ** chance.rng.uniform(*chance.pick([(-3, 1), (-44, 38)]), count))
+    zero_point = chance.rng.integers(np.iinfo(codes).min, np.iinfo(codes).max + 1, count)
+    return chance.spoiled({"scale": scale, "zero_point": zero_point, "axis": axis}, ["scale", "zero_point", "axis"])
+
+
+def quant_case(chance, builds):
+    source, dtype, rounding = chance.kernel(
+        [("float32", "int8", "nearest"), ("float16", "uint8", "up"), ("float32", "uint16", "toward_zero")]
+    )
+    x = _any_bits(chance, source)
+    if chance.one_in(2):
+        x[...] = chance.rng.normal(0, 30, x.shape)
+        chance.sprinkle(x)
+    fields = _affine(chance, x.shape, dtype) | {"dtype": dtype, "rounding": rounding}
+    found = _converted(chance, builds, quant, x, quant.Params(**fields))
+    harness.assert_same_bits(found, quant_reference.quantize(x, **fields), str(fields))
+
+
+def dequant_case(chance, builds):
+    source, dtype = chance.kernel([("int8", "float32"), ("uint8", "float16"), ("int16", "bfloat16")])
+    q = _any_bits(chance, source)
+    fields = _affine(chance, q.shape, source) | {"dtype": dtype}
+    found = _converted(chance, builds, dequant, q, dequant.Params(**fields))
+    harness.assert_same_bits(found, quant_reference.dequantize(q, **fields), str(fields))
+
+
+def histogram_case(chance, builds):
+    shape = chance.whole(0, 3), chance.size(40) - chance.one_in(30), chance.size(300), chance.kernel([3, 1, 2, 4])
+    image = chance.laid_out(chance.rng.integers(chance.pick([0, 250, 255]), 256, shape, np.uint8), dense=2)
+    (counts,) = harness.run(histogram, [image], histogram.Params(), builds=builds)
+    harness.assert_same_bits(counts, histogram_reference.histogram(image))
+
+
+def nms_case(chance, builds):
+    count = chance.size(1500 if chance.one_in(10) else 100) - 1
+    boxes, scores, classes = scene(count, field=chance.size(900), seed=chance.whole(0, 2**30))
+    if chance.one_in(3):
+        boxes, scores = np.round(boxes / 16), np.round(scores)
+    boxes *= np.float32(chance.pick([1, 1, 1, -1, 1e-23, 1e17]))
+    if chance.one_in(2):
+        chance.sprinkle(boxes)
+        chance.sprinkle(scores)
+        chance.sprinkle(classes, [2**31 - 1, -(2**31)])
+    fields = {"iou": chance.pick([0, 1, 0.5, chance.rng.random()]), "max_output": chance.pick([None, chance.size(99)])}
+    params = nms.Params(**chance.spoiled(fields, list(fields)))
+    inputs = [boxes, scores, classes][: chance.kernel([3, 2])]
+    index, (kept, truncated, dropped) = harness.run(nms, list(map(chance.laid_out, inputs)), params, builds=builds)
+    expected = nms_reference.nms(boxes, scores, params.iou, *inputs[2:]).tolist()
+    assert index[:kept].tolist() == expected[: params.max_output], params
+    assert truncated == (kept < len(expected)) and not index[kept:].any()
+    assert dropped == np.count_nonzero(~np.isfinite(np.column_stack([boxes, scores])).all(1))
+
+
+def boxdecode_case(chance, builds):
+    name = chance.kernel(box_scenes.PROFILES)
+    classes, rows = chance.size(90), chance.size(200)
+    heads = box_scenes.heads(name, seed=chance.whole(0, 2**30), classes=classes, rows=rows)
+    fields = {
+        "score": chance.pick([0.25, 0.05, 1, chance.rng.random()]),
+        "iou": chance.pick([0.45, 1, chance.rng.random()]),
+        "max_detections": chance.size(400),
+        "max_candidates": chance.size(2000),
+    }
+    fields = chance.spoiled(fields, list(fields)) | {"class_agnostic": bool(chance.one_in(3))}
+    if chance.one_in(4):
+        fields["keep_classes"] = [0, chance.whole(0, classes - 1)][: 1 if name in ("yunet", "scrfd") else 2]
+    if has_hostile_heads := chance.one_in(3):
+        for head in heads:
+            chance.sprinkle(head)
+    views = [chance.laid_out(head, dense=1) for head in heads]
+    found = box_scenes.decode(name, views, builds=builds, **fields)
+    assert np.isfinite(found["xyxy"]).all() and (np.diff(found["score"]) <= 0).all()
+    assert (found["score"] > np.float32(fields["score"])).all() and np.isfinite(found["score"]).all()
+    # The reference works in float64, where 1e38 does not overflow. The builds must still agree, bit for bit.
+    if has_hostile_heads:
+        return
+    dense = box_scenes.dense_reference(name, heads)
+    rows, classes, truncated = box_reference.select(dense, name, **fields)
+    # Scores that float32 cannot tell apart may swap places.
+    np.testing.assert_allclose(found["score"], dense.scores[rows, classes], rtol=3e-6, err_msg=f"{name} {fields}")
+    np.testing.assert_allclose(found["score"], dense.scores[found["index"], found["class_id"]], rtol=3e-6)
+    assert found["truncated"] == truncated
+    geometry = box_scenes.GEOMETRY
+    low = np.array([geometry.source_x, geometry.source_y])
+    corners = geometry.points_to_frame(dense.xyxy[found["index"]].reshape(-1, 2, 2))
+    corners = corners.clip(low, low + np.array([geometry.source_width, geometry.source_height]))
+    np.testing.assert_allclose(found["xyxy"].reshape(-1, 2, 2), corners, atol=2e-3)
+
+
+def superpoint_case(chance, builds):
+    profile = chance.kernel(["superpoint", "superpoint_greedy", "xfeat"])
+    sizes = chance.size(5), chance.size(36), 1 + chance.size(70), chance.size(2)
+    heads = point_scenes.noise(profile, *sizes, seed=chance.whole(0, 2**30))
+    fields = {
+        "score": chance.pick([0.03, 0.1, 1, chance.rng.random() / 4]),
+        "max_points": chance.size(500),
+        "radius": chance.size(33) - 1,
+        "border": chance.size(20) - 1,
+    }
+    fields = chance.spoiled(fields, list(fields))
+    if has_hostile_heads := chance.one_in(3):
+        for head in heads:
+            chance.sprinkle(head)
+    views = [chance.laid_out(head, dense=1) for head in heads]
+    outputs = harness.run(superpoint, views, superpoint.Params(profile=profile, **fields), builds=builds)
+    # A descriptor is NaN where one of its taps is not finite.
+    assert np.isfinite(outputs[0]).all() and np.isfinite(outputs[1]).all() and not np.isinf(outputs[2]).any()
+    if not has_hostile_heads:
+        assert_points_match(outputs, profile, heads, **fields)

@@ -1,0 +1,55 @@
+"""Seeded random requests end in the reference's answer, or in an `lw.Error` if a parameter is hostile."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from tests import harness
+from tests.stress import cases, preproc_cases
+from tests.stress.chance import Chance
+
+# Each operation's case, and how many hundreds of the 100,000 are its share.
+CASES = {
+    "preproc": (preproc_cases.case, 400),
+    "boxdecode": (cases.boxdecode_case, 120),
+    "superpoint": (cases.superpoint_case, 80),
+    "nms": (cases.nms_case, 100),
+    "cast": (cases.cast_case, 80),
+    "quant": (cases.quant_case, 100),
+    "dequant": (cases.dequant_case, 80),
+    "histogram": (cases.histogram_case, 40),
+}
+
+
+def is_answered(name, seed, builds, *, is_broad):
+    chance = Chance(seed, is_broad=is_broad)
+    try:
+        with np.errstate(all="ignore"):
+            CASES[name][0](chance, builds)
+    except Exception as error:
+        if chance.is_hostile and isinstance(error, lw.InvalidRequest):
+            return False
+        error.add_note(f"{name}, seed {seed}, is_broad={is_broad}")
+        raise
+    return True
+
+
+def test_every_operation_has_cases():
+    assert set(CASES) <= set(lw.operations()) and len(CASES) == 8
+    assert 100 * sum(share for _, share in CASES.values()) == 100_000
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_few_hundred_requests(name):
+    count = CASES[name][1] // 3
+    assert sum(is_answered(name, seed, harness.EVERY_BUILD, is_broad=False) for seed in range(count)) > count / 2
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "first"), [(name, first) for name, (_, share) in CASES.items() for first in range(0, 100 * share, 2000)]
+)
+def test_two_thousand_requests(name, first):
+    assert (
+        sum(is_answered(name, seed, harness.EVERY_BUILD, is_broad=True) for seed in range(first, first + 2000)) > 1600
+    )
