@@ -15,7 +15,7 @@ test-full: $(VENV)/.test $(VENV)/.full $(VENV)/.peers
 ARM_TESTS := tests/contract tests/codegen tests/lang tests/authoring tests/ops tests/runtime tests/vision tests/export
 test-arm: $(VENV)/.package
 	$(BIN)/python tools/arm_env.py
-	build/arm/python -m pytest -q -n 2 $(or $(ARGS),$(ARM_TESTS))
+	build/arm/python -m pytest -q -n 2 --ignore-glob "*/test_cuda*.py" $(or $(ARGS),$(ARM_TESTS))
 
 # GPU_PYTHON names an interpreter that has the requirements already, and DEVICE another card: make test-gpu DEVICE=cuda:1
 GPU_TESTS := $(wildcard tests/*/test_cuda*.py tests/ops/*/test_cuda*.py)
