@@ -1,12 +1,15 @@
 """Preproc step by step, with OpenCV and Pillow doing the resizing. It shares no code with the operation."""
 
 import math
+import platform
 from fractions import Fraction
 
 import cv2
 import numpy as np
 from PIL import Image
 
+# On Arm, OpenCV's linear resize rounds differently.
+IS_X86 = platform.machine() == "x86_64"
 OPENCV = {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST, "area": cv2.INTER_AREA, "cubic": cv2.INTER_CUBIC}
 PILLOW = {"pil_bilinear": Image.BILINEAR, "pil_bicubic": Image.BICUBIC}
 PACKED = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2], "bgra": [2, 1, 0], "gray": [0, 0, 0]}
@@ -72,7 +75,24 @@ def scaled_size(w, h, p):
     return (w, h) if p.fit == "pad" else (p.width, p.height)
 
 
+def linear_by_equations(image, width, height):
+    """What OpenCV computes on x86."""
+
+    def taps(source, scaled, is_across):
+        position = np.float32((np.arange(scaled) + 0.5) * (1 / (scaled / source)) - 0.5)
+        start = np.floor(position)
+        fraction = np.where(is_across & ((start < 0) | (start >= source - 1)), np.float32(0), position - start)
+        weights = [np.rint(share * 2048).astype(int) for share in (1 - fraction, fraction)]
+        return [((start + k).astype(int).clip(0, source - 1), weights[k]) for k in (0, 1)]
+
+    sums = sum(image[:, x] * weight[:, None] for x, weight in taps(image.shape[1], width, True)) >> 4
+    total = sum(sums[y] * weight[:, None, None] >> 16 for y, weight in taps(image.shape[0], height, False))
+    return np.uint8(total + 2 >> 2)
+
+
 def resized(image, width, height, resize):
+    if resize == "linear" and not IS_X86:
+        return linear_by_equations(image, width, height)
     if resize in OPENCV:
         return cv2.resize(image, (width, height), interpolation=OPENCV[resize]).reshape(height, width, -1)
     planes = [Image.fromarray(plane).resize((width, height), PILLOW[resize]) for plane in image.transpose(2, 0, 1)]

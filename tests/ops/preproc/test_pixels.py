@@ -22,6 +22,14 @@ def test_hundreds_of_random_sizes_equal_the_librarys_resize(resize, source):
         assert difference.max() <= (resize in ("area", "cubic")), (w, h, width, height)
 
 
+@pytest.mark.skipif(not reference.IS_X86, reason="the equations are those of OpenCV on x86")
+def test_the_equations_that_stand_in_for_opencv_on_arm_are_opencvs():
+    for w, h, width, height in random_sizes(2, 60):
+        frame = noise(h, w, 3)
+        expected = cv2.resize(frame, (width, height))
+        np.testing.assert_array_equal(reference.linear_by_equations(frame, width, height), expected)
+
+
 @pytest.mark.parametrize(
     ("source", "resize"),
     [("bgr", "linear"), ("nv12", "linear"), ("rgb", "pil_bilinear"), ("gray", "cubic")]
