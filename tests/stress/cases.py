@@ -141,7 +141,8 @@ def boxdecode_case(chance, builds):
 
 def superpoint_case(chance, builds):
     profile = chance.kernel(["superpoint", "superpoint_greedy", "xfeat"])
-    sizes = chance.size(5), chance.size(36), 1 + chance.size(70), chance.size(2)
+    # Very short descriptors can nearly cancel when blended, and normalising then magnifies float32's rounding.
+    sizes = chance.size(5), chance.size(36), 5 + chance.size(70), chance.size(2)
     heads = point_scenes.noise(profile, *sizes, seed=chance.whole(0, 2**30))
     fields = {
         "score": chance.pick([0.03, 0.1, 1, chance.rng.random() / 4]),

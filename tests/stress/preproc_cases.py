@@ -61,16 +61,19 @@ def case(chance, builds):
     params = preproc.Params(placement=True, **chance.spoiled(fields, numbers))
     regions = _regions(chance, kernel, source_size, canvas) if kernel.region_rule else None
     inputs = planes if regions is None else [*planes, chance.laid_out(regions)]
+    frames = [planes]
+    if regions is None and kernel.view == "rows" and kernel.source != "gray" and chance.one_in(8):
+        frames.append([~planes[0]])
+        inputs = [np.stack([frame for (frame,) in frames])]
     tensor, placement = harness.request_for(preproc, inputs, params).outputs
     outputs = [chance.spec_like(tensor, dense=2 if params.layout == "nhwc" else 1), placement]
-    if params.layout == "nchw" and params.width == 1:
-        outputs[0] = tensor
     note = f"{[(plane.shape, plane.strides) for plane in planes]}, {regions}, {fields}"
     tensor, placement = harness.run(preproc, inputs, params, outputs, builds=builds)
     if placement[:, 6:].prod(1, float).max(initial=0) > MOST_REFERENCE_PIXELS:
         assert all(tuple(row[6:]) == reference.scaled_size(*row[2:4], params) for row in placement.tolist() if row[6])
         return
-    expected, expected_placement = reference.preproc(planes, params, regions)
+    results = [reference.preproc(frame, params, regions) for frame in frames]
+    expected, expected_placement = map(np.concatenate, zip(*results, strict=True))
     np.testing.assert_array_equal(placement, expected_placement, note)
     if _is_exact(kernel):
         harness.assert_same_bits(tensor, expected, note)
@@ -116,7 +119,8 @@ def _fit(chance, kernel, source_size, canvas):
     )
     fields = {"fit": fit, "size_rounding": rounding, "align": align, "width": canvas[0], "height": canvas[1]}
     if fit == "short_side":
-        return fields | {"fit": "crop", "short_side": chance.size(80), "max_side": chance.pick([None, 1, 90, 999])}
+        short_side = chance.pick([LONGEST, chance.size(LONGEST)]) if chance.one_in(8) else chance.size(80)
+        return fields | {"fit": "crop", "short_side": short_side, "max_side": chance.pick([None, None, 1, 90, 999])}
     if fit == "pad" and not kernel.region_rule:
         return fields | {"width": None, "height": None, "multiple": chance.pick([None, 2, 32])}
     if fit == "letterbox" and not kernel.region_rule and chance.one_in(3):

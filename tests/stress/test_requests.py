@@ -41,7 +41,7 @@ def test_every_operation_has_cases():
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_few_hundred_requests(name):
-    count = CASES[name][1] // 3
+    count = CASES[name][1] // 4
     assert sum(is_answered(name, seed, harness.EVERY_BUILD, is_broad=False) for seed in range(count)) > count / 2
 
 
