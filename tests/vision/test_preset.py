@@ -11,6 +11,7 @@ from PIL import Image
 import lanewise as lw
 from lanewise.ops import boxdecode
 from lanewise.vision.preset_catalog import CATALOG
+from tests.ops.preproc.reference import resized
 from tests.vision.stand_in_models import constant_model, session_of
 
 YOLO_HEAD = {"output0": (1, 84, 84)}
@@ -53,7 +54,7 @@ def test_classifiers_get_a_resized_centre_crop(name, side, resample, mean, std):
 
 def test_yolo_gets_a_centred_grey_letterbox():
     photo = skimage.data.chelsea()
-    boxed = cv2.copyMakeBorder(cv2.resize(photo, (640, 426)), 107, 107, 0, 0, cv2.BORDER_CONSTANT, value=[114] * 3)
+    boxed = cv2.copyMakeBorder(resized(photo, 640, 426, "linear"), 107, 107, 0, 0, cv2.BORDER_CONSTANT, value=[114] * 3)
     np.testing.assert_allclose(lw.preset("yolov8", source="rgb").pre(photo)[0][0].transpose(1, 2, 0), boxed / 255, 1e-6)
 
 
