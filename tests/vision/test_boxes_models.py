@@ -7,6 +7,7 @@ import pytest
 import skimage.data
 
 import lanewise as lw
+from tests.ops.preproc.reference import resized
 
 
 def infer(path, tensor):
@@ -23,7 +24,7 @@ def placed(name, canvas, scaled, pad):
     photo = cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB) if photo.ndim == 2 else photo
     height, width = scaled(*photo.shape[:2])
     pixels = np.full((*canvas, 3), pad, np.float32)
-    pixels[:height, :width] = cv2.resize(photo, (width, height))
+    pixels[:height, :width] = resized(photo, width, height, "linear")
     sizes = {"source_width": photo.shape[1], "source_height": photo.shape[0]}
     return pixels, lw.Geometry(width=canvas[1], height=canvas[0], scaled_width=width, scaled_height=height, **sizes)
 
