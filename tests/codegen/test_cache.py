@@ -1,9 +1,11 @@
 """The disk cache gives back what was put in, or nothing."""
 
+import errno
 import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -63,11 +65,26 @@ def test_a_damaged_entry_is_compiled_again_and_repaired(folder, compiles):
     assert len(compiles) == 2
 
 
-def test_a_read_only_cache_serves_what_it_has_and_stops_nothing(folder, compiles):
+def test_a_read_only_cache_serves_what_it_has_and_stops_nothing(folder, compiles, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
     code = compile_object(IR, TIER)
-    folder.chmod(0o500)
+    # Permissions would not stop root, as which containers often run.
+    monkeypatch.setattr(Path, "write_bytes", refuse)
+    monkeypatch.setattr(Path, "unlink", refuse)
     assert compile_object(IR, TIER) == code != compile_object(IR, TIERS["neon"])
-    assert len(compiles) == 2
+    assert (len(compiles), len(list(folder.iterdir()))) == (2, 1)
+
+
+def test_a_disk_that_fills_during_a_write_keeps_the_old_entry_and_no_draft(folder):
+    cache.write("key", b"old")
+    script = (
+        "import resource; from lanewise.codegen import cache;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); cache.write('key', bytes(2000))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert (cache.read("key"), len(list(folder.iterdir()))) == (b"old", 1)
 
 
 def test_a_file_in_the_folders_place_stops_nothing(folder):
