@@ -87,6 +87,12 @@ def test_a_misfit_is_named_and_not_written(execute, y, message):
     assert (y == before).all()
 
 
+def test_the_stride_of_an_axis_of_size_two_counts(execute):
+    plan = sample.plan_for(sample.double, [matrix(2, 4)], [matrix(2, 4)])
+    with pytest.raises(lw.InvalidBinding, match="x0 must have strides"):
+        execute(plan, [matrix(4, 4)[::2]], [matrix(2, 4)])
+
+
 def test_inputs_may_be_read_only_broadcast_or_reversed(execute):
     for x in (read_only(matrix()), np.broadcast_to(matrix()[1], (3, 4)), matrix()[::-1, ::-1]):
         assert doubled(execute, x, matrix())
@@ -137,6 +143,13 @@ def test_in_place_needs_the_same_addresses_and_the_declared_ports(execute):
     ]:
         with pytest.raises(lw.InvalidBinding, match=message):
             execute(sample.plan_for(sample.nothing, inputs, outputs), inputs, outputs)
+
+
+def test_one_shared_byte_at_either_end_is_an_overlap(execute):
+    memory = np.zeros(7, np.uint8)
+    for x, y in [(memory[:4], memory[3:]), (memory[3:], memory[:4])]:
+        with pytest.raises(lw.InvalidBinding, match="overlaps"):
+            execute(sample.plan_for(sample.nothing, [x], [y]), [x], [y])
 
 
 def test_overlap_is_refused_exactly_when_an_element_is_shared():

@@ -125,6 +125,7 @@ def test_a_context_must_be_large_enough_and_apart_from_the_tensors(plan):
     x, y, larger = X.copy(), X.copy(), sample.plan_with(plan.request, worker_bytes=65)
     for misfit_plan, context, message in [
         (larger, sample.create_context(plan), "context holds 127 bytes"),
+        (larger, sample.create_context(plan, workspace=bytearray(larger.workspace_bytes - 1)), "context holds"),
         (plan, sample.create_context(plan, workspace=x), "x0 overlaps"),
         (plan, sample.create_context(plan, workspace=y), "y0 overlaps"),
         (plan, bytearray(200), "create_context"),

@@ -97,6 +97,16 @@ def test_one_shared_element_is_a_race_even_with_a_job_that_only_waits(runtime, g
     op.run([memory[size:]], [buffer()])
 
 
+@pytest.mark.parametrize("part", [slice(0, 4), slice(6, 10)])
+def test_one_shared_byte_at_either_end_is_a_race(runtime, gate, part):
+    memory, spec = np.zeros(10, np.uint8), lw.TensorSpec((4,), "uint8")
+    op = runtime.prepare(lw.make_request("dequant", [spec], params={"scale": 1.0, "dtype": "float32"}))
+    writer = runtime.prepare(lw.make_request("quant", [op.executable.request.outputs[0]], [spec], {"scale": 1.0}))
+    writer.submit([np.zeros(4, np.float32)], [memory[3:7]], after=[gate.hold(runtime)])
+    with pytest.raises(lw.InvalidBinding, match="after="):
+        op.submit([memory[part]], [np.zeros(4, np.float32)])
+
+
 def test_shared_reads_and_ordered_writes_are_no_race(runtime, gate):
     x, y, op = buffer(), buffer(), increment(runtime)
     held = gate.hold(runtime, x, y)

@@ -109,7 +109,13 @@ def test_the_largest_regions_fit_the_scratch():
 
 
 @pytest.mark.parametrize(
-    ("fit", "box", "cause"), [("stretch", [-(2**31), 0, 2**31 - 1, 5], "32768"), ("pad", [0, 0, 9, 9], "larger")]
+    ("fit", "box", "cause"),
+    [
+        ("stretch", [-(2**31), 0, 2**31 - 1, 5], "32768"),
+        ("stretch", [0, -1, 5, 32768], "32768"),
+        ("pad", [0, 0, 9, 8], "larger"),
+        ("pad", [0, 0, 8, 9], "larger"),
+    ],
 )
 def test_a_region_that_cannot_be_drawn_fails_before_anything_is_written(fit, box, cause):
     pre, out = lw.Preprocess(source="bgr", width=8, height=8, fit=fit), np.full((2, 3, 8, 8), -1, np.float32)

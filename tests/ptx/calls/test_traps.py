@@ -123,6 +123,16 @@ def test_memory_is_read_again_after_an_instruction_that_clobbers_it(monkeypatch)
     assert run(body, [0, 0]) == [6, 5]
 
 
+def test_call_sites_carry_the_effects_that_only_code_generation_reads():
+    def body(memory):
+        ptx.op("red.global.add.u32")(memory, activemask(memory))
+
+    ir = optimised(with_memory(body), "sm_80")
+    group = re.search(r"call .*activemask.* (#\d+)", ir)[1]
+    assert {"convergent", "nomerge"} <= set(re.search(rf"attributes {group} = (.*)", ir)[1].split())
+    assert "~{memory}" in re.search(r"call .*red\.global.*", ir)[0]
+
+
 def test_a_byte_passes_through_a_register_of_its_own(monkeypatch):
     def body(memory):
         low, high = ptx.op("mov.b16")(memory[0].to(lang.u16), results=2)
