@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterable
 from operator import index
 from typing import Any
@@ -111,8 +112,9 @@ class TensorSpec:
     def empty(self) -> NDArray[Any]:
         """An uninitialised NumPy array of this spec, starting on a cache line."""
         low, high = self._extent
-        memory = np.empty(high - low + 63, np.uint8)
-        start = -memory.__array_interface__["data"][0] % 64
+        memory: Any = np.empty(high - low + 63, np.uint8)
+        # NumPy's own ways to give an address take several times as long.
+        start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % 64
         return np.ndarray(self._shape, numpy_dtype(self._dtype), memory, start - low, self._strides)
 
     def __eq__(self, other: object) -> bool:

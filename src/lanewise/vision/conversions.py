@@ -9,16 +9,15 @@ import numpy as np
 from lanewise.authoring import Operation
 from lanewise.contract.dtypes import dtype_name
 from lanewise.contract.errors import Error
-from lanewise.contract.spec import TensorSpec
 from lanewise.ops import cast as cast_op
 from lanewise.ops import dequant, quant
 from lanewise.vision.places import HOST, place_of
-from lanewise.vision.recent_plans import plan_for
+from lanewise.vision.recent_plans import recent_plan
 
 
 def cast(x: Any, dtype: Any, out: Any = None, *, saturate: bool = False) -> Any:
     """`x` in another float format, rounded to nearest even. Returns `out` if it is given, else a new array."""
-    return _convert(cast_op.OPERATION, "x", x, dtype, out, saturate=saturate)
+    return _convert(cast_op.OPERATION, "x", x, out, ("dtype", "saturate"), dtype, saturate)
 
 
 def quantize(
@@ -35,9 +34,8 @@ def quantize(
 
     With `axis`, `scale` and `zero_point` may each have one number for each index along it.
     """
-    return _convert(
-        quant.OPERATION, "x", x, dtype, out, scale=scale, zero_point=zero_point, axis=axis, rounding=rounding
-    )
+    names = "dtype", "scale", "zero_point", "axis", "rounding"
+    return _convert(quant.OPERATION, "x", x, out, names, dtype, scale, zero_point, axis, rounding)
 
 
 def dequantize(
@@ -47,16 +45,23 @@ def dequantize(
 
     With `axis`, `scale` and `zero_point` may each have one number for each index along it.
     """
-    return _convert(dequant.OPERATION, "q", q, dtype, out, scale=scale, zero_point=zero_point, axis=axis)
+    names = "dtype", "scale", "zero_point", "axis"
+    return _convert(dequant.OPERATION, "q", q, out, names, dtype, scale, zero_point, axis)
 
 
-def _convert(operation: Operation[Any], name: str, given: Any, dtype: Any, out: Any, **fields: Any) -> Any:
+def _convert(
+    operation: Operation[Any], port: str, given: Any, out: Any, names: tuple[str, ...], dtype: Any, *values: Any
+) -> Any:
     is_plain = type(given) is np.ndarray and (out is None or type(out) is np.ndarray)
     place: Any = HOST if is_plain else place_of(given, out, operation.name)
     try:
-        source = given if is_plain else place.view(given, name)
-        result = place.empty(TensorSpec(source.shape, dtype)) if out is None else place.view(out, "out")
-        plan = plan_for(operation, source, result, dtype=dtype_name(dtype), **fields)
+        source = given if is_plain else place.view(given, port)
+        result = out if is_plain or out is None else place.view(out, "out")
+        inputs = ((source.shape, source.dtype, source.strides),)
+        outputs = None if out is None else ((result.shape, result.dtype, result.strides),)
+        plan = recent_plan(operation, inputs, outputs, names, dtype_name(dtype), *values)
+        if out is None:
+            result = place.empty(plan.request.outputs[0])
     except Error as error:
         error.operation = operation.name
         raise

@@ -11,7 +11,7 @@ from lanewise.contract.spec import TensorSpec
 from lanewise.ops import histogram as histogram_op
 from lanewise.ops.histogram.plan import LEVELS
 from lanewise.vision.places import HOST, place_of
-from lanewise.vision.recent_plans import plan_for
+from lanewise.vision.recent_plans import recent_plan
 
 # By an image's rank, the indices that give it and its counts the axes that the operation takes.
 _NEW_AXES: dict[int, Any] = {2: ((None, ..., None), (None, None)), 3: (None, None), 4: (..., ...)}
@@ -32,11 +32,13 @@ def histogram(image: Any, out: Any = None) -> Any:
     if out is None:
         counts = np.empty(shape, np.int32) if place is HOST else place.empty(TensorSpec(shape, "int32"))
     else:
-        counts = place.view(out, "out", "histogram")
+        counts = out if is_plain else place.view(out, "out", "histogram")
     if counts.shape != shape:
         raise InvalidBinding(f"out must have shape {shape}, got {counts.shape}", operation="histogram", field="out")
     image_axes, count_axes = _NEW_AXES[pixels.ndim]
     source, result = pixels[image_axes], counts[count_axes]
     operation = histogram_op.OPERATION
-    (operation if place is HOST else place).execute(plan_for(operation, source, result), (source,), (result,))
+    inputs, outputs = ((source.shape, source.dtype, source.strides),), ((result.shape, result.dtype, result.strides),)
+    plan = recent_plan(operation, inputs, outputs, ())
+    (operation if place is HOST else place).execute(plan, (source,), (result,))
     return counts if out is None else out

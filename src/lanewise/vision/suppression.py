@@ -30,10 +30,9 @@ def nms(
     Boxes of different `class_id` never suppress each other. With `rotated`, a box is centre, size and radians.
     Boxes on a device are suppressed there.
     """
-    fields = {"iou": iou, "max_output": max_output, "rotated": rotated}
     is_plain = type(boxes_xyxy) is np.ndarray and type(scores) is np.ndarray
     if not is_plain and (place := place_of(boxes_xyxy, scores, "nms")) is not HOST:
-        return _on_device(place, boxes_xyxy, scores, class_id, **fields)
+        return _on_device(place, boxes_xyxy, scores, class_id, iou=iou, max_output=max_output, rotated=rotated)
     is_rotated = rotated if type(rotated) is bool else nms_op.Params(rotated=rotated).rotated
     boxes, columns = _numbers(boxes_xyxy, "boxes"), 5 if is_rotated else 4
     if boxes.shape == (0,):
@@ -45,7 +44,8 @@ def nms(
     count = len(boxes)
     capacity = count + -count % (1 << max(count.bit_length() - 2, 6))
     forms = ((capacity, columns), "float32"), ((capacity,), "float32"), ((capacity,), "int32")
-    plan = recent_plan(nms_op.OPERATION, forms[: 2 + (class_id is not None)], None, fields)
+    names = "iou", "max_output", "rotated"
+    plan = recent_plan(nms_op.OPERATION, forms[: 2 + (class_id is not None)], None, names, iou, max_output, rotated)
     inputs = [np.empty((capacity, columns), np.float32), np.empty(capacity, np.float32)]
     inputs[0][:count] = boxes
     inputs[1][:count] = _numbers(scores, "scores", count)
