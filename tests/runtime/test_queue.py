@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -114,6 +115,21 @@ def test_close_can_cancel_what_has_not_started_and_frees_a_blocked_submitter(sta
         gate.open()
     assert isinstance(refusal, lw.InvalidRequest) and held.error is None
     assert isinstance(first.error, lw.JobCancelled) and isinstance(second.error, lw.JobCancelled)
+
+
+def test_threads_that_close_at_once_never_join_one_thread_together(runtime, monkeypatch):
+    joining, join = [], threading.Thread.join
+
+    def join_alone(thread):
+        assert thread not in joining
+        joining.append(thread)
+        time.sleep(0.02)
+        join(thread)
+        joining.remove(thread)
+
+    with ThreadPoolExecutor(4) as pool, monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "join", join_alone)
+        list(pool.map(lambda _: runtime.close(), range(4)))
 
 
 def test_a_forgotten_runtime_finishes_its_jobs_and_then_its_threads(gate):

@@ -67,7 +67,10 @@ class Round:
         except BaseException as error:
             self.faults.append(error)
         self.is_closing = True
-        self.runtime.close(cancel=rng.random() < 0.5)
+        try:
+            self.runtime.close(cancel=rng.random() < 0.5)
+        except BaseException as error:
+            self.faults.append(error)
 
     def _act(self, rng):
         recent, draw = [job for job, *_ in self.jobs[-6:]], rng.random()

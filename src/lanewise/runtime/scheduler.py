@@ -63,7 +63,7 @@ class Scheduler:
         self.refused = 0
         self.hosted: dict[int, Completion] = {}
         """The host callback that each thread is in."""
-        self._lock = threading.RLock()
+        self._lock, self._joining = threading.RLock(), threading.RLock()
         self._workers: list[ctypes.c_void_p] = []
         self._services: list[threading.Thread] = []
         self._due: dict[int, Completion] = {}
@@ -231,7 +231,9 @@ class Scheduler:
             # A signal that comes just before an endless wait starts would not interrupt it.
             while not self._stopped.wait(SLICE_NANOSECONDS / 1e9):
                 pass
-            self._services[0].join()
+            # CPython 3.11 can raise when two threads join the same one at once.
+            with self._joining:
+                self._services[0].join()
 
     def forget_parent(self) -> None:
         """In a forked child: the threads are gone, and may have left the pool half changed."""
