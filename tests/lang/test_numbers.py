@@ -90,6 +90,20 @@ def test_minimum_and_maximum_keep_the_first_on_a_tie_or_nan():
     )
 
 
+def test_a_signalling_nan_loses_to_a_constant_as_a_quiet_one_does():
+    def choices(x, least, greatest, where):
+        return [least(3, x), greatest(3, x), least(x, 3), where(x > 3, x, 3), where(x >= 3, 3, x), where(x < 0, x, 0)]
+
+    def reference(x):
+        return choices(x, lambda a, b: np.where(b < a, b, a), lambda a, b: np.where(b > a, b, a), np.where)
+
+    cases = cases_of(FLOATS, 1)
+    for (x,) in cases:
+        x[::2] = np.inf
+        x.view(f"u{x.itemsize}")[::2] += 1
+    check(lambda x: choices(x, lang.minimum, lang.maximum, lang.select), reference, cases)
+
+
 def test_abs_clears_the_sign_and_wraps_the_least_integer():
     check(abs, abs, scalars_and_vectors(INTEGERS[::2] + FLOATS, 1))
 

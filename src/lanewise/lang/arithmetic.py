@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lanewise.contract.errors import KernelError
+from lanewise.lang import trace
 from lanewise.lang.intrinsics import lanewise_intrinsic
 from lanewise.lang.types import boolean, f32, i32
 from lanewise.lang.values import Operand, Value, coerce, define, require, spread, unify
@@ -20,22 +21,35 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
         a, b = spread(a, condition.lanes), spread(b, condition.lanes)
     if condition.lanes not in (0, a.lanes):
         raise KernelError(f"select's condition has {condition.lanes} lanes, but its choices have {a.lanes}")
+    return _choose(condition, _quiet_beside(a, b), _quiet_beside(b, a))
+
+
+def _choose(condition: Value, a: Value, b: Value) -> Value:
     return define(a.type, f"select {condition.typed}, {a.typed}, {b.typed}")
+
+
+def _quiet_beside(value: Value, other: Value) -> Value:
+    """On Arm, LLVM makes `fminnm` of a choice between a float and a constant, and a signalling NaN wins that."""
+    if value.type.kind == "float" and trace.target().family == "arm" and value.literal is None:
+        return value if other.literal is None else lanewise_intrinsic("canonicalize", value)
+    return value
 
 
 def minimum(first: Operand, second: Operand) -> Value:
     """The smaller. Like Python's `min`, it is `first` if they are equal or either is NaN."""
     a, b = unify(first, second)
     require(a, "minimum", *_NUMBERS)
+    b = _quiet_beside(b, a)
     # LLVM's `minnum` treats NaN and the two zeros differently from one target to the next.
-    return select(b < a, b, a) if a.type.kind == "float" else lanewise_intrinsic(f"{a.type.kind[0]}min", a, b)
+    return _choose(b < a, b, a) if a.type.kind == "float" else lanewise_intrinsic(f"{a.type.kind[0]}min", a, b)
 
 
 def maximum(first: Operand, second: Operand) -> Value:
     """The larger. Like Python's `max`, it is `first` if they are equal or either is NaN."""
     a, b = unify(first, second)
     require(a, "maximum", *_NUMBERS)
-    return select(b > a, b, a) if a.type.kind == "float" else lanewise_intrinsic(f"{a.type.kind[0]}max", a, b)
+    b = _quiet_beside(b, a)
+    return _choose(b > a, b, a) if a.type.kind == "float" else lanewise_intrinsic(f"{a.type.kind[0]}max", a, b)
 
 
 def clamp(value: Operand, low: Operand, high: Operand) -> Value:
