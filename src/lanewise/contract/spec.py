@@ -113,7 +113,7 @@ class TensorSpec:
         """An uninitialised NumPy array of this spec, starting on a cache line."""
         low, high = self._extent
         memory: Any = np.empty(high - low + 63, np.uint8)
-        # NumPy's own ways to give an address take several times as long.
+        # NumPy's own ways to give an address are slower.
         start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % 64
         return np.ndarray(self._shape, numpy_dtype(self._dtype), memory, start - low, self._strides)
 

@@ -38,7 +38,7 @@ def recent_plan(
 ) -> Plan[Any]:
     """A tensor is the arguments of its `TensorSpec`. Without `outputs`, they are the dense ones.
 
-    The parameters' names and values come apart, since a key made of keywords takes twice as long to find.
+    The parameters' names and values come apart, since a key made of keywords is slower to find.
     """
     tier = active_tier()
     build = tier.name, tier.check_bounds
