@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY ?= 1
 
-.PHONY: test test-full test-arm test-gpu lint docs demo bench clean
+.PHONY: test test-full test-arm test-avx512 test-gpu lint docs demo bench clean
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2
@@ -16,6 +16,13 @@ ARM_TESTS := tests/contract tests/codegen tests/lang tests/authoring tests/ops t
 test-arm: $(VENV)/.package
 	$(BIN)/python tools/arm_env.py
 	build/arm/python -m pytest -q -n 2 --ignore-glob "*/test_cuda*.py" $(or $(ARGS),$(ARM_TESTS))
+
+# For a host without AVX-512. The tests record their calls, and an emulator replays them with that tier's machine code.
+test-avx512: $(VENV)/.test
+	rm -rf build/recordings
+	LANEWISE_TEST_RECORDINGS=build/recordings $(BIN)/pytest -q -n 2 --ignore-glob "*/test_cuda*.py" \
+		$(or $(ARGS),tests/ops tests/stress/test_requests.py)
+	$(BIN)/python tools/bochs_replay.py build/recordings
 
 # GPU_PYTHON names an interpreter that has the requirements already, and DEVICE another card: make test-gpu DEVICE=cuda:1
 GPU_TESTS := $(wildcard tests/*/test_cuda*.py tests/ops/*/test_cuda*.py)

@@ -1,20 +1,24 @@
 """Runs a request in every way that must give the same bits."""
 
 import ctypes
+import os
 from dataclasses import replace
 
 import numpy as np
 
 import lanewise as lw
 from lanewise.authoring import abi
-from lanewise.codegen.tiers import host_tiers, use_tier
+from lanewise.codegen.tiers import TIERS, host_tiers, use_tier
 from tests.harness.guards import Guarded
+from tests.harness.recording import record
 from tests.harness.stand_in import STAND_INS
 
 WIDEST = host_tiers()[-1:]
 BOUNDS_CHECKED = (replace(WIDEST[0], check_bounds=True),)
 EVERY_TIER = host_tiers() + STAND_INS
 EVERY_BUILD = EVERY_TIER + BOUNDS_CHECKED
+# `make test-avx512` sets this, to have each call saved for an emulator.
+RECORDINGS = os.environ.get("LANEWISE_TEST_RECORDINGS")
 
 
 def request_for(op, inputs, params, outputs=None):
@@ -48,6 +52,8 @@ def run(op, inputs, params, outputs=None, *, builds=EVERY_BUILD):
     between an output's elements must come back untouched.
     """
     request, first = request_for(op, inputs, params, outputs), None
+    if RECORDINGS:
+        builds = WIDEST
     for tier in builds:
         with use_tier(tier):
             plan = op.check_inference(request)
@@ -58,6 +64,8 @@ def run(op, inputs, params, outputs=None, *, builds=EVERY_BUILD):
                 first = first or results
                 for port, result, earlier in zip(plan.ports[len(inputs) :], results, first, strict=True):
                     assert_same_bits(result, earlier, f"{port.name} on {note}")
+    if RECORDINGS:
+        record(RECORDINGS, TIERS["avx512"], plan, inputs, first)
     return first
 
 
