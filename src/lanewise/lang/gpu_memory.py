@@ -73,7 +73,8 @@ class ModuleVariable:
 
         weights = lang.ModuleVariable("weights", lang.f32, 3, space="const", values=[0.25, 0.5, 0.25])
 
-    One in `global` or `const` memory lasts from launch to launch, and the host can read and write it by its name.
+    One in `global` or `const` memory lasts while the module is loaded, which for `ptx.emulate` is one launch. A
+    program that loads the PTX itself can read and write it by its name.
     `values` are its first bytes, or its first numbers; the rest is zero. Among u64 numbers, another variable, a
     `(variable, byte offset)` or a device function stands for its generic address. One in `shared` memory has no
     values, and each block has its own.

@@ -107,3 +107,11 @@ def test_raw_writes_any_instruction_with_every_effect():
     text = text_of(body)
     assemble(text)
     assert "vadd.u32.u32.u32 %r" in text and text.count("ld.global") == 2 and ".version 8.1" in text
+
+
+def test_a_numpy_boolean_is_a_predicate():
+    def body(memory):
+        for index, truth in enumerate((np.True_, np.False_)):
+            memory[index] = ptx.op("selp.u32")(5, 7, truth)
+
+    assert run(body, [0, 0]) == [5, 7]

@@ -97,3 +97,8 @@ def test_lowering_lists_each_form_with_its_route():
         "addc.cc.u32(a: u32, b: u32, carry: pred) -> (d: u32, carry: pred): inline assembly; "
         "observable, reads carry, writes carry; from sm_10, ISA 1.2"
     )
+
+
+def test_lowering_shows_operands_that_have_no_type():
+    assert str(ptx.lowering("bra")[0]).startswith("bra(target: label): ")
+    assert str(ptx.lowering("tex.1d.v4.f32.s32")[0]).startswith("tex.1d.v4.f32.s32(...): ")

@@ -170,7 +170,10 @@ USES = {
         (lambda p: call_mma(p, "m16n8k32", "e4m3", "e3m2", f32, scale="ue8m0"), "kind::mxf8f6f4.block_scale"),
         (lambda p: call_mma(p, "m16n8k64", "e2m1", "e2m1", f32, scale="ue8m0"), "kind::mxf4.block_scale"),
         (lambda p: call_mma(p, "m16n8k128", *["e2m1"] * 2, f32, scale="ue4m3", scale_block=16, sparse=True), "4X"),
-        (lambda p: p.store(ptx.matrix.load(tile(), 2, shape="m16n16", transposed=True)), "m16n16.x2.trans.shared.b8"),
+        (
+            lambda p: p.store(ptx.matrix.load(tile(), count=2, shape="m16n16", transposed=True)),
+            "m16n16.x2.trans.shared.b8",
+        ),
         (lambda p: p.store(ptx.matrix.load(tile(), shape="m8n16", stored="b6x16_p32")), "b8x16.b6x16_p32"),
         (lambda p: ptx.matrix.store(tile(), p.cast(u8).load(8), shape="m16n8", transposed=True), "m16n8.x2.trans"),
     ],
@@ -279,3 +282,21 @@ def test_tcgen05_descriptors_equal_tritons(tmp_path):
             run(lambda p, span=swizzle: p.cast(u64).store(tcgen05.descriptor(tile(), swizzle=span)), [0, 0])
         )
         assert ours[1] in {number % 2**32 for number in numbers}
+
+
+@pytest.mark.parametrize("decorator", [lang.device_function, lang.function])
+def test_a_function_that_kernels_share_reduces_over_the_block_of_each(decorator):
+    @decorator
+    def total(x: u32) -> u32:
+        return ptx.block.reduce(operator.add, x)
+
+    def body(sums: Ptr[u32]):
+        sums[ptx.block.thread()] = total(ptx.block.thread())
+
+    blocks = {"first": (128,), "smaller": (32,), "larger": (16, 8, 8)}
+    text = lang.ptx_module(*(lang.kernel(name=name, block=block)(body) for name, block in blocks.items()), arch="sm_80")
+    assemble(text)
+    for name, block in blocks.items():
+        sums = np.zeros(np.prod(block), np.uint32)
+        ptx.emulate(text, name, grid=1, block=block, args=[sums])
+        assert np.all(sums == sum(range(len(sums))))

@@ -13,6 +13,7 @@ from tests.ptx.calls.callers import in_child, text_of
 
 MMA = ptx.mma.Mma("m16n8k16", f16, f16, f32)
 WGMMA = ptx.wgmma.Mma("m64n8k8", "tf32", "tf32", f32)
+SPARSE_WGMMA = ptx.wgmma.Mma("m64n8k32", f16, f16, f32, sparse=True)
 FIRST, SECOND = (lang.ModuleVariable("twice", u32) for _ in range(2))
 
 
@@ -100,9 +101,17 @@ IN_A_KERNEL = [
     (lambda p: ptx.bulk.load(tile(), p, 24, ptx.mbarrier.Barrier(tile())), "in steps of 16, got 24"),
     (lambda p: ptx.tma.load(tile(), p, (0, 0), tile()), "must be a ptx.mbarrier.Barrier"),
     (lambda p: ptx.tma.prefetch(p, (0,) * 6), "1 to 5 integers"),
-    (lambda p: ptx.async_copy.copy(tile(), p, 12), "`size` must be 4 or 8 or 16"),
-    (lambda p: ptx.matrix.load(tile(), 3), "`count` must be 1 or 2 or 4"),
+    (lambda p: ptx.async_copy.copy(tile(), p, size=12), "`size` must be 4 or 8 or 16"),
+    (lambda p: ptx.matrix.load(tile(), count=3), "`count` must be 1 or 2 or 4"),
     (lambda p: ptx.carry.add([p[0]], [1, 2]), "as many words"),
+    (lambda p: ptx.carry.subtract([p[0]], [1, 2]), "^ptx.carry.subtract: "),
+    (lambda p: ptx.op("%tid.x"), "read it with ptx.sreg"),
+    (lambda p: ptx.Pipeline(2, consumers=0), "`consumers` must be from 1"),
+    (lambda p: ptx.wgmma.wait(pending=-1), "`pending` must be from 0"),
+    (lambda p: MMA(MMA.a_type(0), MMA.b_type(0), MMA.zeros(), selector=1), "`selector` must be 0, got 1"),
+    (lambda p: MMA(MMA.a_type(0), MMA.b_type(0), MMA.zeros(), b_select=(0, 1)), "`b_select` must be 0, got 1"),
+    (lambda p: WGMMA(u64(0), u64(0), WGMMA.zeros(), selector=1), "takes no `selector`"),
+    (lambda p: SPARSE_WGMMA(u64(0), u64(0), SPARSE_WGMMA.zeros()), "this product needs `metadata`"),
 ]
 
 

@@ -73,7 +73,9 @@ def refused(name):
     return sorted(filter(re.compile(refusal.regex).search, documented()[refusal.opcode]))
 
 
-spellings_of = functools.cache(table.spellings_of)
+@functools.cache
+def spellings_of(family):
+    return {form.spelling for form in table.forms_of(family)}
 
 
 def in_table_order(spellings, known):

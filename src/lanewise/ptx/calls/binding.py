@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lanewise import lang
 from lanewise.contract.errors import KernelError
 from lanewise.lang.types import Type
@@ -46,6 +48,8 @@ def signature(form: Form) -> str:
     def text(operand: Operand) -> str:
         if operand.kind is Kind.ADDRESS:
             return f"{operand.name}: [{operand.space}]"
+        if not operand.type:
+            return "..." if operand.kind is Kind.ANY else f"{operand.name}: {operand.kind}"
         group = "" if operand.count is None else f" x{operand.count}"
         return f"{operand.name}: {'constant ' * (operand.kind is Kind.CONSTANT)}{operand.type}{group}"
 
@@ -177,10 +181,10 @@ def _holds_address(type: Type, pointer: lang.Pointer) -> bool:
 
 
 def _literal(operand: Operand, wanted: Type, number: Any) -> lang.Value:
-    is_truth = isinstance(number, bool)
+    is_truth = isinstance(number, bool | np.bool_)
     if wanted.kind == "bool":
         if is_truth:
-            return wanted(number)
+            return wanted(bool(number))
     elif wanted.is_integer and not wanted.lanes:
         if isinstance(number, numbers.Integral) and not is_truth:
             # As in PTX, a constant is a pattern of bits, so -1 is a full mask.

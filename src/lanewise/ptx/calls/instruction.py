@@ -109,7 +109,12 @@ def sreg(name: str) -> Any:
 
 @dataclass(frozen=True)
 class Lowering:
-    """One form of an instruction: how to call it, and how the call reaches PTX."""
+    """One form of an instruction: how to call it, and how the call reaches PTX.
+
+    `tier` is a string: "core IR", "NVVM intrinsic", "inline assembly" or "kernel language". An operand or result has
+    a `name`, a PTX `type` (empty for an address) and a `count` (None unless it is a group). `effects` has `memory`
+    ("pure", "observable" or "clobbers memory") and `convergent`. Their other members are internal.
+    """
 
     spelling: str
     tier: Tier
@@ -160,6 +165,8 @@ def require(spelling: str, availability: table.Availability) -> None:
 def _resolve(spelling: str, word: str) -> tuple[Form, ...]:
     if not isinstance(spelling, str):
         raise KernelError(f'a spelling is a string such as "add.f32", got {spelling!r}', operation=word)
+    if spelling.startswith("%"):
+        raise KernelError(f"{spelling!r:.80} is not an instruction; read it with ptx.sreg", operation=word)
     return table.resolve(spelling)
 
 

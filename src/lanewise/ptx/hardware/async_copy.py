@@ -9,7 +9,7 @@ from lanewise.ptx.hardware.spelling import choose, instruction
 __all__ = ["commit", "copy", "wait"]
 
 
-def copy(destination: lang.Pointer, source: lang.Pointer, size: int = 16, *, valid: lang.Value | None = None) -> None:
+def copy(destination: lang.Pointer, source: lang.Pointer, *, size: int = 16, valid: lang.Value | None = None) -> None:
     """Start to copy 4, 8 or 16 aligned bytes.
 
     `valid` is a boolean, or a u32 number of bytes: only so much is read, and the rest is filled with zeros.

@@ -5,8 +5,7 @@ from __future__ import annotations
 from lanewise import lang
 from lanewise.ptx.calls.instruction import op
 from lanewise.ptx.hardware.mbarrier import Barrier, place_of
-from lanewise.ptx.hardware.spelling import choose, instruction, pointee_of, reduction_type
-from lanewise.ptx.hardware.warp import Number
+from lanewise.ptx.hardware.spelling import Number, choose, instruction, pointee_of, reduction_type
 
 __all__ = ["commit", "fence", "load", "prefetch", "reduce", "store", "wait"]
 

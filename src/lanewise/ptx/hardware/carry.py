@@ -13,7 +13,7 @@ from lanewise.lang.values import coerce
 from lanewise.ptx import table
 from lanewise.ptx.calls.assembly import Assembly
 from lanewise.ptx.calls.instruction import require
-from lanewise.ptx.hardware.warp import Number
+from lanewise.ptx.hardware.spelling import Number
 from lanewise.ptx.table.schema import PURE
 
 __all__ = ["add", "multiply", "subtract"]
@@ -21,12 +21,12 @@ __all__ = ["add", "multiply", "subtract"]
 
 def add(a: Sequence[Number], b: Sequence[Number]) -> tuple[list[lang.Value], lang.Value]:
     """The words of the sum, and whether it overflowed."""
-    return _sum("add", a, b)
+    return _sum("ptx.carry.add", "add", a, b)
 
 
 def subtract(a: Sequence[Number], b: Sequence[Number]) -> tuple[list[lang.Value], lang.Value]:
     """The words of the difference, and whether it had to borrow: that is, `a < b`."""
-    return _sum("sub", a, b)
+    return _sum("ptx.carry.subtract", "sub", a, b)
 
 
 def multiply(a: Sequence[Number], b: Sequence[Number]) -> list[lang.Value]:
@@ -44,12 +44,10 @@ def multiply(a: Sequence[Number], b: Sequence[Number]) -> list[lang.Value]:
     return product
 
 
-def _sum(opcode: str, a: Sequence[Number], b: Sequence[Number]) -> tuple[list[lang.Value], lang.Value]:
-    left, right = _words(f"ptx.carry's {opcode}", a, b)
+def _sum(operation: str, opcode: str, a: Sequence[Number], b: Sequence[Number]) -> tuple[list[lang.Value], lang.Value]:
+    left, right = _words(operation, a, b)
     if len(left) != len(right):
-        raise KernelError(
-            f"both need as many words, got {len(left)} and {len(right)}", operation=f"ptx.carry's {opcode}"
-        )
+        raise KernelError(f"both need as many words, got {len(left)} and {len(right)}", operation=operation)
     zero = left[0].type(0)
     *words, flag = _chain([(opcode, x, y) for x, y in zip([*left, zero], [*right, zero], strict=True)])
     return words, flag != 0

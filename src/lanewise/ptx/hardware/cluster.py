@@ -7,7 +7,7 @@ from typing import Any
 from lanewise import lang
 from lanewise.contract.errors import KernelError
 from lanewise.ptx.calls.instruction import op, sreg
-from lanewise.ptx.hardware.warp import Number
+from lanewise.ptx.hardware.spelling import Number
 
 __all__ = ["arrive", "in_block", "rank", "size", "sync", "wait"]
 

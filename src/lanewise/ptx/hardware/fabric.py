@@ -10,8 +10,8 @@ from lanewise import lang
 from lanewise.ptx.calls.instruction import op
 from lanewise.ptx.hardware.bulk import COMPLETE_TX
 from lanewise.ptx.hardware.mbarrier import Barrier, place_of
-from lanewise.ptx.hardware.spelling import instruction, pointee_of, reduction_type
-from lanewise.ptx.hardware.warp import EVERY_LANE, Number
+from lanewise.ptx.hardware.spelling import Number, instruction, pointee_of, reduction_type
+from lanewise.ptx.hardware.warp import EVERY_LANE
 
 __all__ = ["get", "get_reduced", "put", "reduce", "submit", "wait_for_reads"]
 

@@ -12,7 +12,7 @@ __all__ = ["load", "store", "transpose"]
 
 
 def load(
-    row: lang.Pointer, count: int = 4, *, transposed: bool = False, shape: str = "m8n8", stored: str | None = None
+    row: lang.Pointer, *, count: int = 4, transposed: bool = False, shape: str = "m8n8", stored: str | None = None
 ) -> lang.Value:
     """`count` matrices, as a vector of the pointer's element type: 32 bits of each in a thread, as `mma` takes them.
 
@@ -22,16 +22,15 @@ def load(
     element = pointee_of("ptx.matrix.load", row).element
     choose("ptx.matrix.load", "count", count, (1, 2, 4))
     unit = "b16" if shape == "m8n8" else "b8" if stored is None else "s8" if stored == "s4" else "b8x16"
-    words = instruction("ldmatrix.sync.aligned", shape, f"x{count}", transposed and "trans", "shared", unit, stored)(
-        row
-    )
-    return joined(words, element)
+    read = instruction("ldmatrix.sync.aligned", shape, f"x{count}", transposed and "trans", "shared", unit, stored)
+    return joined(read(row), element)
 
 
 def store(row: lang.Pointer, fragments: lang.Value, *, transposed: bool = False, shape: str = "m8n8") -> None:
     """The reverse of `load` (sm_90 and above). The shape "m16n8" moves bytes."""
-    count, rest = divmod(traced("ptx.matrix.store", fragments).type.size, 4)
-    choose("ptx.matrix.store", "fragments' bytes", 4 * count + rest, (4, 8, 16))
+    size = traced("ptx.matrix.store", fragments).type.size
+    choose("ptx.matrix.store", "fragments' bytes", size, (4, 8, 16))
+    count = size // 4
     unit = "b16" if shape == "m8n8" else "b8"
     instruction("stmatrix.sync.aligned", shape, f"x{count}", transposed and "trans", "shared", unit)(row, fragments)
 

@@ -8,12 +8,12 @@ from lanewise import lang
 from lanewise.contract.errors import KernelError
 from lanewise.ptx.calls.instruction import op
 from lanewise.ptx.hardware import cluster
-from lanewise.ptx.hardware.spelling import choose, instruction, is_available
-from lanewise.ptx.hardware.warp import Number
+from lanewise.ptx.hardware.spelling import Number, choose, instruction, is_available
 
 __all__ = ["Barrier"]
 
-_COUNTS = range(1, 1 << 20)
+COUNTS = range(1, 1 << 20)
+_PLACES = (lang.Ptr[lang.u64, "shared"], lang.Ptr[lang.u64, "shared::cluster"])
 _BYTES = range(1 << 20)
 
 
@@ -31,7 +31,7 @@ class Barrier:
 
     def init(self, count: Number, *, for_fabric: bool = False) -> None:
         """One thread calls this, and a block or cluster barrier must follow before another uses it."""
-        _check_literal("count", count, _COUNTS)
+        _check_literal("count", count, COUNTS)
         instruction("mbarrier.init", for_fabric and "layout::v1", "shared.b64")(self.pointer, count)
 
     def invalidate(self) -> None:
@@ -69,12 +69,8 @@ class Barrier:
             lang.exit_loop(self._ask(action, parity, from_cluster))
 
     def _ask(self, action: str, parity: Number, from_cluster: bool) -> Any:
-        return instruction("mbarrier", action, "parity", from_cluster and "acquire.cluster", "shared.b64")(
-            self.pointer, parity
-        )
-
-
-_PLACES = (lang.Ptr[lang.u64, "shared"], lang.Ptr[lang.u64, "shared::cluster"])
+        ask = instruction("mbarrier", action, "parity", from_cluster and "acquire.cluster", "shared.b64")
+        return ask(self.pointer, parity)
 
 
 def place_of(operation: str, barrier: Barrier) -> lang.Pointer:

@@ -17,7 +17,7 @@ from lanewise.ptx.hardware.fragments import (
     fragment_type,
     operand_positions,
 )
-from lanewise.ptx.hardware.spelling import Element, choose, joined, spelt, type_name
+from lanewise.ptx.hardware.spelling import Element, Number, check_presence, choose, joined, spelt, type_name
 from lanewise.ptx.table.families.fragments import dimensions
 
 __all__ = ["Mma"]
@@ -76,23 +76,25 @@ class Mma:
         selector: int = 0,
         a_scale: lang.Value | None = None,
         b_scale: lang.Value | None = None,
-        a_select: Sequence[warp.Number] = (0, 0),
-        b_select: Sequence[warp.Number] = (0, 0),
+        a_select: Sequence[Number] = (0, 0),
+        b_select: Sequence[Number] = (0, 0),
     ) -> lang.Value:
         """`metadata` and `selector` are for a sparse product. Each `select` is the byte and thread of the scales."""
         types = self.a_type, self.b_type, self.accumulator_type
         inputs: list[object] = [
             checked_fragment(self.spelling, *each) for each in zip("abc", (a, b, c), types, strict=True)
         ]
-        for field, option, given, more in (
-            ("sparse", "metadata", metadata, selector),
-            ("block_scale", "a_scale", a_scale, a_select),
-            ("block_scale", "b_scale", b_scale, b_select),
+        for modifier, option, given, select_option, select in (
+            ("sparse", "metadata", metadata, "selector", selector),
+            ("block_scale", "a_scale", a_scale, "a_select", a_select),
+            ("block_scale", "b_scale", b_scale, "b_select", b_select),
         ):
-            if (field in self._form.fields) != (given is not None):
-                message = f"this product {'needs' if given is None else 'takes no'} `{option}`"
-                raise KernelError(message, operation=self.spelling, field=option)
-            inputs += [] if given is None else [given, more]
+            check_presence(self.spelling, option, given, is_needed=modifier in self._form.fields)
+            if given is not None:
+                inputs += [given, select]
+            else:
+                for number in select if isinstance(select, Sequence) else [select]:
+                    choose(self.spelling, select_option, number, (0,))
         return joined(op(self.spelling)(*inputs), self.accumulator_type.element)
 
     def positions(self, matrix: Literal["a", "b", "c"]) -> list[Position]:

@@ -22,9 +22,8 @@ def load_reduce(
     """The values of all GPUs, combined by `operation`. `wide_sum` adds narrow floats in the next wider format."""
     type = pointee_of("ptx.multimem.load_reduce", pointer)
     precision = wide_sum and ("acc::f16" if type.bits == 8 else "acc::f32")
-    found = instruction("multimem.ld_reduce", order, scope, "global", operation, precision, _moved(operation, type))(
-        pointer
-    )
+    read = instruction("multimem.ld_reduce", order, scope, "global", operation, precision, _moved(operation, type))
+    found = read(pointer)
     return retyped(joined(found, type.element) if isinstance(found, tuple) else found, type)
 
 
@@ -37,9 +36,8 @@ def store(pointer: lang.Pointer, value: Any, *, order: str = "relaxed", scope: s
 def reduce(pointer: lang.Pointer, operation: str, value: Any, *, order: str = "relaxed", scope: str = "sys") -> None:
     """Combine the value into memory on every GPU."""
     type = pointee_of("ptx.multimem.reduce", pointer)
-    instruction("multimem.red", order, scope, "global", operation, _moved(operation, type))(
-        pointer, coerce(value, type)
-    )
+    combine = instruction("multimem.red", order, scope, "global", operation, _moved(operation, type))
+    combine(pointer, coerce(value, type))
 
 
 def _moved(operation: str, type: Type) -> str:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from lanewise import lang
 from lanewise.ptx.hardware import block, bulk
-from lanewise.ptx.hardware.mbarrier import Barrier
-from lanewise.ptx.hardware.spelling import choose
-from lanewise.ptx.hardware.warp import Number
+from lanewise.ptx.hardware.mbarrier import COUNTS, Barrier
+from lanewise.ptx.hardware.spelling import Number, choose
 
 __all__ = ["Pipeline", "Stage"]
 
@@ -34,6 +33,8 @@ class Pipeline:
 
     def __init__(self, stages: int, *, consumers: int, barriers: lang.Pointer | None = None) -> None:
         choose("ptx.Pipeline", "stages", stages, range(1, 65))
+        if isinstance(consumers, int):
+            choose("ptx.Pipeline", "consumers", consumers, COUNTS)
         self.stages = stages
         self._barriers = Barrier(lang.shared(lang.u64, 2 * stages) if barriers is None else barriers).pointer
         with lang.when(block.thread() == 0):

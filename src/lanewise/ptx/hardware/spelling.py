@@ -13,6 +13,7 @@ from lanewise.ptx import table
 from lanewise.ptx.calls.instruction import Instruction, op
 from lanewise.ptx.calls.value_types import retyped
 
+Number = lang.Value | int
 Element = Type | str
 """A lang type, or PTX's name for a format that the language lacks, such as "tf32" or "e2m1"."""
 
@@ -59,6 +60,13 @@ def choose(operation: str, field: str, value: Any, allowed: Collection[Any]) -> 
     if not isinstance(value, int | str | None) or value not in allowed:
         listed = table.values_text(allowed) if isinstance(allowed, range) else " or ".join(map(repr, allowed))
         raise KernelError(f"`{field}` must be {listed}, got {value!r}", operation=operation, field=field)
+
+
+def check_presence(operation: str, field: str, given: object, *, is_needed: bool) -> None:
+    """For an operand that a product has only if it is sparse or scaled."""
+    if is_needed != (given is not None):
+        message = f"this product {'needs' if is_needed else 'takes no'} `{field}`"
+        raise KernelError(message, operation=operation, field=field)
 
 
 def pointee_of(operation: str, pointer: lang.Pointer) -> Type:

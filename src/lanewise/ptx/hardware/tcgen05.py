@@ -16,9 +16,8 @@ from lanewise.ptx.calls.instruction import op
 from lanewise.ptx.hardware.descriptors import matrix_descriptor
 from lanewise.ptx.hardware.fragments import through
 from lanewise.ptx.hardware.mbarrier import Barrier, place_of
-from lanewise.ptx.hardware.spelling import choose, instruction, joined, traced
+from lanewise.ptx.hardware.spelling import Number, choose, instruction, joined, traced
 from lanewise.ptx.hardware.tcgen05_products import Mma
-from lanewise.ptx.hardware.warp import Number
 
 __all__ = [
     "Mma",

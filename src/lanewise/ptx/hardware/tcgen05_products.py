@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 from lanewise import lang
-from lanewise.contract.errors import KernelError
 from lanewise.ptx.calls.addresses import Address
 from lanewise.ptx.calls.instruction import op
-from lanewise.ptx.hardware.spelling import Element, choose, spelt, type_name
+from lanewise.ptx.hardware.spelling import Element, check_presence, choose, spelt, type_name
 from lanewise.ptx.table.resolver import resolve
 
 _NAME = "ptx.tcgen05.Mma"
@@ -24,6 +23,7 @@ _KINDS = {
     "mxf4nvf4": (64, {"e2m1": 1}, ("f32",)),
 }
 _ACCUMULATOR_CODES = {"f16": 0, "f32": 1, "s32": 2}
+_SCALE_SELECTS = {"mxf8f6f4": (0, 1, 2, 3), "mxf4": (0, 2), "mxf4nvf4": (0, 2)}
 
 
 class Mma:
@@ -99,22 +99,12 @@ class Mma:
 
         `metadata` and the scales lie in tensor memory. `selector` and each `select` say which part of them is used.
         """
-        for option, given, is_needed in (
-            ("metadata", metadata, self._is_sparse),
-            ("a_scale", a_scale, self._is_scaled),
-            ("b_scale", b_scale, self._is_scaled),
-        ):
-            if is_needed != (given is not None):
-                message = f"this product {'needs' if is_needed else 'takes no'} `{option}`"
-                raise KernelError(message, operation=self.spelling, field=option)
+        check_presence(self.spelling, "metadata", metadata, is_needed=self._is_sparse)
+        check_presence(self.spelling, "a_scale", a_scale, is_needed=self._is_scaled)
+        check_presence(self.spelling, "b_scale", b_scale, is_needed=self._is_scaled)
         choose(_NAME, "selector", selector, range(4) if self._is_sparse and not self._is_scaled else (0,))
         for field, value in (("a_select", a_select), ("b_select", b_select)):
-            choose(
-                _NAME,
-                field,
-                value,
-                {"mxf8f6f4": (0, 1, 2, 3), "mxf4": (0, 2), "mxf4nvf4": (0, 2)}.get(self._kind, (0,)),
-            )
+            choose(_NAME, field, value, _SCALE_SELECTS.get(self._kind, (0,)))
         descriptor = self.descriptor | selector | b_select << 4 | a_select << 29
         # sm_107 has a new format for the metadata of FP4 values, and must be told so.
         descriptor |= (self._is_sparse and "mxf4" in self._kind and lang.target().name.startswith("sm_107")) << 12

@@ -14,8 +14,7 @@ from lanewise.contract.errors import KernelError
 from lanewise.ptx.calls.instruction import op
 from lanewise.ptx.hardware.bulk import COMPLETE_TX
 from lanewise.ptx.hardware.mbarrier import Barrier, place_of
-from lanewise.ptx.hardware.spelling import instruction
-from lanewise.ptx.hardware.warp import Number
+from lanewise.ptx.hardware.spelling import Number, instruction
 
 __all__ = ["Map", "load", "prefetch", "prefetch_map", "reduce", "store"]
 

@@ -12,7 +12,7 @@ from lanewise.lang.types import integer_type
 from lanewise.ptx.calls.instruction import op, sreg
 from lanewise.ptx.calls.value_types import retyped
 from lanewise.ptx.calls.value_types import width as bits_of
-from lanewise.ptx.hardware.spelling import choose, instruction, is_available, joined, traced, type_name
+from lanewise.ptx.hardware.spelling import Number, choose, instruction, is_available, joined, traced, type_name
 
 __all__ = [
     "all_true",
@@ -36,7 +36,6 @@ __all__ = [
 LANES = 32
 EVERY_LANE = 0xFFFFFFFF
 
-Number = lang.Value | int
 Combine = Callable[[lang.Value, lang.Value], lang.Value]
 
 
@@ -123,7 +122,7 @@ def maximum(value: lang.Value, *, width: int = LANES) -> lang.Value:
 
 
 def _arithmetic(name: str, combine: Combine, value: lang.Value, width: int) -> lang.Value:
-    type = traced(f"warp {name}", value).type
+    type = traced("ptx.warp", value).type
     if type in (lang.i32, lang.u32) and width == LANES and is_available("redux.sync.add.u32"):
         reduced: lang.Value = instruction("redux.sync", name, type_name(type))(value, EVERY_LANE)
         return reduced

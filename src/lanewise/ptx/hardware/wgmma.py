@@ -1,14 +1,16 @@
 """Asynchronous matrix products of four warps (sm_90a), which read their operands from shared memory.
 
-total = ptx.wgmma.fence(total)
-total = product(ptx.wgmma.descriptor(a, swizzle=128), ptx.wgmma.descriptor(b, swizzle=128), total)
-ptx.wgmma.commit()
-total = ptx.wgmma.wait(total)
+With `product = ptx.wgmma.Mma(...)`, one step is:
+
+    total = ptx.wgmma.fence(total)
+    total = product(ptx.wgmma.descriptor(a, swizzle=128), ptx.wgmma.descriptor(b, swizzle=128), total)
+    ptx.wgmma.commit()
+    total = ptx.wgmma.wait(total)
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from lanewise import lang
 from lanewise.contract.errors import KernelError
@@ -25,7 +27,7 @@ from lanewise.ptx.hardware.fragments import (
     operand_positions,
     through,
 )
-from lanewise.ptx.hardware.spelling import Element, choose, joined, spelt, traced, type_name
+from lanewise.ptx.hardware.spelling import Element, check_presence, choose, joined, spelt, traced, type_name
 from lanewise.ptx.table.families.fragments import dimensions
 
 __all__ = ["Mma", "commit", "descriptor", "fence", "wait"]
@@ -96,18 +98,19 @@ class Mma:
             "transpose_b": int(transpose_b),
         }
         names = [operand.name for operand in inputs_of(self._from_registers if in_registers else self._from_shared)]
+        check_presence(self.spelling, "metadata", metadata, is_needed="metadata" in names)
         for option, name, is_asked in (
             ("negate_a", "scale_a", negate_a),
             ("negate_b", "scale_b", negate_b),
             ("transpose_a", "transpose_a", transpose_a),
             ("transpose_b", "transpose_b", transpose_b),
-            ("metadata", "metadata", metadata is not None),
+            ("selector", "selector", not isinstance(selector, int) or selector != 0),
         ):
             if is_asked and name not in names:
                 raise KernelError(f"this product takes no `{option}`", operation=self.spelling, field=option)
         return joined(op(self.spelling)(*(given[name] for name in names)), self.accumulator_type.element)
 
-    def positions(self, matrix: str = "c") -> list[Position]:
+    def positions(self, matrix: Literal["a", "c"]) -> list[Position]:
         """The (row, column) of each element in this thread's fragment of "c", or of a dense "a"."""
         choose(self.spelling, "matrix", matrix, ("c",) if "sp" in self._from_shared.fields else ("a", "c"))
         if matrix == "c":
@@ -133,4 +136,5 @@ def commit() -> None:
 
 def wait(*accumulators: lang.Value, pending: int = 0) -> Any:
     """Wait until at most `pending` groups are unfinished. Only the accumulators that it returns hold the results."""
+    choose("ptx.wgmma.wait", "pending", pending, range(1 << 31))
     return through("wgmma.wait_group.sync.aligned", (pending,), accumulators)

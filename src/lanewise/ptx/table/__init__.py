@@ -19,7 +19,6 @@ from lanewise.ptx.table.resolver import (
     resolve,
     resolve_special_register,
     select,
-    spellings_of,
 )
 from lanewise.ptx.table.schema import Effects, Form, Kind, Memory, Operand, Role, Tier, values_text
 from lanewise.ptx.table.special_registers import SpecialRegister, special_register, special_registers
@@ -56,7 +55,6 @@ __all__ = [
     "select",
     "special_register",
     "special_registers",
-    "spellings_of",
     "values_text",
     "version_text",
 ]

@@ -152,11 +152,6 @@ def forms_of(member: Family) -> Iterator[Form]:
             yield from _forms(member, row, fields)
 
 
-def spellings_of(member: Family) -> set[str]:
-    """Every legal spelling of a strict family, with the modifiers in the ISA's order."""
-    return {form.spelling for form in forms_of(member)}
-
-
 def _forms(member: Family, row: Syntax, fields: Fields) -> list[Form]:
     needs = (*row.needs, *EVERY_FAMILY_NEEDS.items())
     where = availability(*(need for condition, need in needs if need and holds(condition, fields)))

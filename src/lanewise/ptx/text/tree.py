@@ -355,7 +355,11 @@ class Comment(Node):
 
 @dataclass(frozen=True, slots=True)
 class Module(Node):
-    """A PTX file. `str(module)` prints it. `target` holds the words of `.target`, such as `("sm_80", "debug")`."""
+    """A PTX file, from `ptx.parse`. `str(module)` prints it.
+
+    `target` holds the words of `.target`, such as `("sm_80", "debug")`. The names in `entries` and `functions` are
+    public, but the nodes below the module are internal.
+    """
 
     version: tuple[int, int]
     target: tuple[str, ...]

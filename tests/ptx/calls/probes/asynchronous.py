@@ -23,14 +23,14 @@ def new_barrier(count=1):
 def small_copies(words: Ptr[u32], result: Ptr[u32]):
     tile, barrier = lang.shared(u32, 8, align=16), new_barrier()
     ptx.async_copy.copy(tile, words, valid=words[11])
-    ptx.async_copy.copy(tile + 4, words + 4, 4, valid=words[0] == 0)
+    ptx.async_copy.copy(tile + 4, words + 4, size=4, valid=words[0] == 0)
     ptx.async_copy.commit()
     ptx.async_copy.wait()
     result.store(tile.load(5))
-    ptx.async_copy.copy(tile + 5, words + 5, 4)
+    ptx.async_copy.copy(tile + 5, words + 5, size=4)
     ptx.op("cp.async.wait_all")()
     result[5] = tile[5]
-    ptx.async_copy.copy(tile + 6, words + 6, 8)
+    ptx.async_copy.copy(tile + 6, words + 6, size=8)
     barrier.arrive_after_copies()
     barrier.wait(0)
     (result + 6).store((tile + 6).load(2))
