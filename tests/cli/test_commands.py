@@ -71,11 +71,33 @@ def test_inspect_puts_a_real_models_preset_first(lanewise, models, file, first):
 def test_bench_times_each_stage_that_it_can(lanewise):
     save_detector()
     save_photo("a.png", 50, 40)
-    (alone,) = lanewise("bench -p yolov8 --frame 101x61 --set source=i420 --seconds 0 --json").lines
-    assert (alone["source"], alone["width"], alone["height"], [*alone["stages"]]) == ("i420", 101, 61, ["preprocess"])
+    (alone,) = lanewise("bench -p yolov8 --frame 102x62 --source i420 --seconds 0 --json").lines
+    assert (alone["source"], alone["width"], alone["height"], [*alone["stages"]]) == ("i420", 102, 62, ["preprocess"])
     lines = lanewise("bench -p yolov8 --frame a.png --model model.onnx --seconds 0").out.splitlines()
     assert "50x40" in lines[0] and [line.split()[0] for line in lines[2:5]] == ["preprocess", "model", "decode"]
     assert [lanewise(f"bench -p clip --frame {frame}").code for frame in ("big", "0x9")] == [2, 2]
+
+
+def test_bench_takes_a_saved_presets_format(lanewise):
+    lw.preset("yolov8", source="nv12", width=64, height=64).save("mine.json")
+    assert lanewise("bench -p mine.json --frame 64x48 --seconds 0 --json").lines[0]["source"] == "nv12"
+
+
+def test_bench_runs_a_model_between_gpu_kernels(lanewise):
+    save_detector()
+    (line,) = lanewise("bench -p yolov8 --frame 32x24 --model model.onnx --seconds 0 --target emulator --json").lines
+    assert (line["tier"], [*line["stages"]]) == ("emulator", ["preprocess", "model", "decode"])
+
+
+def test_preprocess_writes_only_where_it_is_told_to(lanewise):
+    save_photo("a.png")
+    Path("a.npy").write_text("mine")
+    assert [lanewise(f"preprocess a.png -p clip {options}").code for options in ("", "-o b.npy")] == [2, 1]
+    assert Path("a.npy").read_text() == "mine" and sorted(os.listdir()) == ["a.npy", "a.png"]
+
+
+def test_export_names_the_option_for_a_missing_format(lanewise):
+    assert "--source nv12" in lanewise("export clip --frame 64x48 --name a --tier neon -o out").err
 
 
 def test_info_reports_this_process(lanewise):
@@ -89,7 +111,8 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_only_the_results(tmp_path):
     for name in "ab":
         save_photo(tmp_path / "in" / f"é{name}.png")
     terminal, screen = os.openpty()
-    command = [sys.executable, "-c", "from lanewise.cli import main; main()", "preprocess", "in", "-p", "ultraface"]
+    command = [sys.executable, "-c", "from lanewise.cli import main; main()", "preprocess", "in"]
+    command += ["-p", "ultraface", "-o", "out"]
     environment = os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=screen, env=environment, check=True)
     assert b"/2" in os.read(terminal, 1 << 16)

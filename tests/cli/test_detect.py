@@ -11,6 +11,7 @@ from PIL import Image
 
 import lanewise as lw
 from tests.cli.stand_ins import save_detector, save_photo
+from tests.vision.stand_in_models import constant_model
 
 
 @pytest.fixture
@@ -49,6 +50,14 @@ def test_text_has_labels_a_reached_cap_and_the_stages(detect):
 @pytest.mark.parametrize("options", ["--score 0.6", "--set keep_classes=1", "--set keep_classes=1,2 --set clip=false"])
 def test_options_reach_the_decoder(detect, options):
     assert [one["class_id"] for one in detect(f"a.png --json {options}").lines[0]["detections"]] == [1]
+
+
+def test_activation_none_overrides_a_profiles_own(lanewise):
+    outputs = {"logits": np.float32([[[0.75, 0]]]), "pred_boxes": np.full((1, 1, 4), 0.5, np.float32)}
+    Path("model.onnx").write_bytes(constant_model([1, 3, 64, 64], outputs))
+    save_photo("a.png")
+    (line,) = lanewise("detect model.onnx a.png -p rtdetr --set activation=none --json").lines
+    assert line["detections"][0]["score"] == 0.75
 
 
 def test_a_saved_preset_a_fixed_batch_and_a_pixel_mask_work(detect, lanewise):
@@ -121,8 +130,10 @@ def test_poses_show_only_points_that_are_seen(detect):
         ("detect model.onnx a.png -p yolov8 --set source=bgr", 1, "source follows from each file"),
         ("detect model.onnx a.png -p yolov8 --score 7", 1, "score must be from 0 to 1"),
         ("detect model.onnx a.png -p yolov8 --draw a.png", 1, "the outputs need a folder"),
+        ("detect model.onnx a.png -p yolov8 --draw b.JPG", 1, "named like a file"),
+        ("detect model.onnx a.png -p .", 1, "name must be one of"),
         ("detect model.onnx a.png -p yolov8 --set width", 2, "KEY=VALUE"),
-        ("detect model.onnx a.png -p yolov8 --target abacus", 2, "abacus"),
+        ("bench -p yolov8 --target abacus", 2, "abacus"),
         ("detect model.onnx a.png", 2, "--preset"),
     ],
 )
@@ -140,7 +151,7 @@ def test_a_missing_extra_gives_the_install_command(detect, monkeypatch, module, 
 
 def test_a_missing_pillow_gives_the_install_command():
     code = "import sys; sys.modules['PIL'] = None; from lanewise.cli import main; sys.exit(main(sys.argv[1:]))"
-    done = subprocess.run([sys.executable, "-c", code, "preprocess", "a.png", "-p", "clip"], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", code, "diff", "a.png", "a.npy", "-p", "clip"], capture_output=True)
     assert (done.returncode, done.stderr) == (
         1,
         b'lanewise: this needs pillow; install it with: pip install "lanewise[onnx]"\n',
@@ -177,14 +188,11 @@ def test_a_hub_name_gives_the_model_and_its_labels(hub, lanewise):
     assert "no such file; give" in lanewise("detect models/typo.onnx a.png -p yolov8").err
 
 
-@pytest.mark.parametrize("target", ["cpu", "emulator"])
-def test_a_real_model_finds_a_photo_that_is_stored_on_its_side(lanewise, models, expected, target):
+def test_a_real_model_finds_a_photo_that_is_stored_on_its_side(lanewise, models, expected):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(skimage.data.chelsea())).save("cat.png", exif=exif, compress_level=0)
-    (line,) = lanewise(
-        "detect --json --preset yolox --score 0.3 --target", target, models / "yolox_nano.onnx", "cat.png"
-    ).lines
+    (line,) = lanewise("detect --json --preset yolox --score 0.3", models / "yolox_nano.onnx", "cat.png").lines
     ((found,), (wanted,)) = line["detections"], expected("yolox.json")["photos"]["chelsea.png"]
     assert (line["width"], line["height"], found["label"]) == (451, 300, "cat")
     np.testing.assert_allclose([*found["xyxy"], found["score"]], [*wanted["xyxy"], wanted["score"]], atol=0.01)

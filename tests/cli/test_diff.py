@@ -6,6 +6,8 @@ import pytest
 import skimage.data
 from PIL import Image
 
+from tests.test_docs import ROOT, blocks_of
+
 PHOTO = skimage.data.chelsea()
 SMALL_YOLO = "yolov8 --set width=128 --set height=128"
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -169,3 +171,11 @@ def test_json_gives_the_keywords_and_what_they_leave(diff, lanewise):
 def test_other_files_are_refused(diff, tensor, words):
     result = diff(tensor)
     assert result.code == 1 and words in result.err
+
+
+def test_the_manuals_example_prints_what_the_manual_shows(lanewise):
+    blocks = [block.body for block in blocks_of((ROOT / "docs/cli.md").read_text(encoding="utf-8"))]
+    number = next(number for number, body in enumerate(blocks) if body.startswith("$ lanewise diff"))
+    exec(blocks[number - 1], {})
+    line, _, shown = blocks[number].removeprefix("$ lanewise ").partition("\n")
+    assert lanewise(line)[:2] == (1, shown)

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 import lanewise
-from lanewise.cli import commands, export, ptx
+from lanewise.cli import commands, ptx
 from lanewise.cli.extras import refusing_missing_extras
 from lanewise.cli.output import complain, describe
 from lanewise.contract.errors import Error
@@ -29,7 +29,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(commands.app)
-app.add_typer(export.app)
 app.add_typer(ptx.app, name="ptx")
 
 

@@ -22,17 +22,18 @@ class Input(NamedTuple):
 
 
 class Batch:
-    """The files and folders of a command line. Outputs go to `folder`; `also_read` are the command's other inputs."""
+    """The files and folders of a command line. Outputs go to `folder`."""
 
-    def __init__(
-        self, paths: Sequence[Path], suffixes: Collection[str], folder: Path | None, also_read: Iterable[Path] = ()
-    ) -> None:
+    def __init__(self, paths: Sequence[Path], suffixes: Collection[str], folder: Path | None) -> None:
         self.failures = 0
         self._folder, self._suffixes = folder, suffixes
-        if folder is not None and folder.exists() and not folder.is_dir():
-            raise InvalidRequest(f"{folder}: is a file, but the outputs need a folder")
+        if folder is not None and not folder.is_dir():
+            if folder.exists():
+                raise InvalidRequest(f"{folder}: is a file, but the outputs need a folder")
+            if folder.suffix.lower() in {*suffixes, ".npy"}:
+                raise InvalidRequest(f"{folder}: is named like a file, but the outputs need a folder, such as out/")
         self.inputs = [found for path in paths for found in self._expand(path)]
-        self._taken = {key for path in (*(each.path for each in self.inputs), *also_read) for key in _identities(path)}
+        self._taken = {key for each in self.inputs for key in _identities(each.path)}
         self._progress = progress_bars()
 
     def run(self, work: Callable[[Input], None]) -> None:

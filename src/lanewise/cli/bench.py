@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,18 +9,17 @@ from typing import Any
 
 import numpy as np
 import typer
+from numpy.typing import NDArray
 
 from lanewise.cli.models import locate, open_session
 from lanewise.cli.output import print_json, print_rows, progress_bars
-from lanewise.cli.pipeline import on_host
-from lanewise.cli.settings import choose_preset, preset_for_files
+from lanewise.cli.settings import choose_preset, frame_specs, parse_shape, preset_for_files
 from lanewise.codegen.tiers import active_tier
-from lanewise.ops.preproc.request import MAX_SIDE
 from lanewise.vision.preset import Preset
+from lanewise.vision.preset_catalog import CATALOG
 from lanewise.vision.preset_session import Model
 
 _LEAST_CALLS = 3
-_PIXEL_BYTES = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "yuyv": 2, "uyvy": 2}
 
 
 def bench_preset(
@@ -36,19 +34,22 @@ def bench_preset(
 ) -> None:
     """`frame` is a size or an image file."""
     session = None if model is None else open_session(locate(model).graph)
-    if size := re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", frame):
-        chosen = choose_preset(preset, {"source": "bgr", **changes}, session=session, target=target)
-        planes = _noise(chosen.pre.settings["source"], int(size[1]), int(size[2]))
+    if len(size := parse_shape(frame)) == 2:
+        usual = {"source": "bgr"} if preset in CATALOG else {}
+        chosen = choose_preset(preset, {**usual, **changes}, session=session, target=target)
+        width, height = size
+        (spec,) = frame_specs(chosen.pre.settings["source"], width, height)
+        pixels = np.random.default_rng(0).integers(0, 256, spec.shape, np.uint8)
     elif Path(frame).exists():
         from lanewise.cli.images import read_image
 
-        chosen, planes = preset_for_files(preset, changes, session=session, target=target), (read_image(Path(frame)),)
+        chosen, pixels = preset_for_files(preset, changes, session=session, target=target), read_image(Path(frame))
+        height, width = pixels.shape[:2]
     else:
         raise typer.BadParameter(f"must be a size such as 1920x1080, or an image; got {frame!r}", param_hint="--frame")
     with progress_bars() as bars:
         bars.add_task("timing", total=None)
-        stages = _time_stages(chosen, planes, None if session is None else Model(session), seconds)
-    height, width = planes[0].shape[:2]
+        stages = _time_stages(chosen, pixels, None if session is None else Model(session), seconds)
     setup = {"preset": chosen.name, "source": chosen.pre.settings["source"], "width": width, "height": height}
     tier = active_tier().name if target == "cpu" else target
     if as_json:
@@ -61,17 +62,7 @@ def bench_preset(
     print(f"{1 / sum(times['median'] for times in stages.values()):.0f} frames a second")
 
 
-def _noise(source: str, width: int, height: int) -> tuple[Any, ...]:
-    if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
-        raise typer.BadParameter(f"sides must be from 1 to {MAX_SIDE}", param_hint="--frame")
-    shapes: list[tuple[int, ...]] = [(height, width, _PIXEL_BYTES.get(source, 1))]
-    if source not in _PIXEL_BYTES:
-        chroma = (height if source == "nv16" else -(-height // 2), -(-width // 2))
-        shapes = [(height, width), *([chroma] * 2 if source == "i420" else [(*chroma, 2)])]
-    return tuple(np.random.default_rng(0).integers(0, 256, shape, np.uint8) for shape in shapes)
-
-
-def _time_stages(preset: Preset, planes: tuple[Any, ...], model: Model | None, seconds: float) -> dict[str, Any]:
+def _time_stages(preset: Preset, frame: NDArray[np.uint8], model: Model | None, seconds: float) -> dict[str, Any]:
     stages: dict[str, Any] = {}
 
     def measure(name: str, call: Callable[[], Any]) -> Any:
@@ -86,10 +77,10 @@ def _time_stages(preset: Preset, planes: tuple[Any, ...], model: Model | None, s
         stages[name] = {"median": median, "p90": p90, "first": times[0], "calls": len(times) - 1}
         return result
 
-    frame = planes[0] if len(planes) == 1 else planes
     tensor, geometry = measure("preprocess", lambda: preset.pre(frame))
     if model is not None:
-        tensor = on_host(tensor)
+        # A GPU's `Preprocess` returns a device buffer.
+        tensor = tensor if isinstance(tensor, np.ndarray) else tensor.numpy()
         outputs = measure("model", lambda: model.run(preset.output_names, tensor))
         if preset.post is not None:
             measure("decode", lambda: preset.post.batch(outputs, [geometry] * model.batch))

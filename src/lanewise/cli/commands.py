@@ -32,9 +32,8 @@ Changes = Annotated[
 ]
 Score = Annotated[float | None, typer.Option(help="Keep only what scores above this. The preset has a default.")]
 Draw = Annotated[Path | None, typer.Option(metavar="DIR", help="Write a copy of each input with the results drawn.")]
-On = Annotated[
-    Target, typer.Option("--target", help="Where pre- and postprocessing run. emulator runs the GPU kernels, slowly.")
-]
+Source = Annotated[str | None, typer.Option(metavar="FORMAT", help="The frames' pixel format, such as bgr or nv12.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each image or frame.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
@@ -51,7 +50,6 @@ def detect(
     changes: Changes = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Class names, as text, JSON or YAML.")] = None,
     draw: Draw = None,
-    target: On = Target.cpu,
     as_json: JsonLines = False,
 ) -> None:
     """Find objects in images and videos with an ONNX detector.
@@ -68,7 +66,7 @@ def detect(
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.settings import parse_changes
 
-    pipeline = Pipeline(model, preset, parse_changes(changes, score=score, iou=iou), target.value)
+    pipeline = Pipeline(model, preset, parse_changes(changes, score=score, iou=iou))
     raise typer.Exit(find(pipeline, DetectionReport(pipeline, labels), inputs, draw, as_json))
 
 
@@ -81,7 +79,6 @@ def keypoints(
     changes: Changes = None,
     descriptors: Annotated[bool, typer.Option("--descriptors", help="Put the descriptors in the JSON too.")] = False,
     draw: Draw = None,
-    target: On = Target.cpu,
     as_json: JsonLines = False,
 ) -> None:
     """Find keypoints with SuperPoint or XFeat.
@@ -95,7 +92,7 @@ def keypoints(
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.settings import parse_changes
 
-    pipeline = Pipeline(model, preset, parse_changes(changes, score=score), target.value)
+    pipeline = Pipeline(model, preset, parse_changes(changes, score=score))
     raise typer.Exit(find(pipeline, KeypointReport(pipeline, descriptors), inputs, draw, as_json))
 
 
@@ -103,9 +100,8 @@ def keypoints(
 def preprocess(
     inputs: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Images, or folders.", readable=False)],
     preset: PresetName,
-    out: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where the files go.")] = Path(),
+    output: Output,
     changes: Changes = None,
-    target: On = Target.cpu,
     as_json: JsonLines = False,
 ) -> None:
     """Turn images into input tensors.
@@ -118,8 +114,8 @@ def preprocess(
     from lanewise.cli.settings import parse_changes, preset_for_files
     from lanewise.cli.tensors import save_tensors
 
-    pre = preset_for_files(preset, parse_changes(changes), target=target.value).pre
-    raise typer.Exit(save_tensors(pre, inputs, out, as_json))
+    pre = preset_for_files(preset, parse_changes(changes)).pre
+    raise typer.Exit(save_tensors(pre, inputs, output, as_json))
 
 
 @app.command()
@@ -165,26 +161,66 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
 @app.command()
 def bench(
     preset: PresetName,
-    frame: Annotated[str, typer.Option(metavar="WxH|IMAGE", help="A frame size, or an image to use.")] = "1920x1080",
+    source: Source = None,
+    frame: Annotated[
+        str, typer.Option(metavar="WIDTHxHEIGHT|IMAGE", help="The frames' size in pixels, or an image to use.")
+    ] = "1920x1080",
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help=_MODEL_HELP)] = None,
     changes: Changes = None,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long each stage is timed.")] = 1.0,
-    target: On = Target.cpu,
+    target: Annotated[
+        Target, typer.Option(help="Where pre- and postprocessing run. emulator runs the GPU kernels, slowly.")
+    ] = Target.cpu,
     as_json: AsJson = False,
 ) -> None:
     """Time a preset on this machine.
 
-    Times the preprocessing of a BGR frame of noise; --set source=nv12 gives another format. With --model it times the
-    model and the decoding too. Decoding depends on the scene, so give it a real image.
+    Times the preprocessing of a frame of noise, in BGR unless --source or a saved preset says otherwise. With --model
+    it times the model and the decoding too. Decoding depends on the scene, so give it a real image.
 
     \b
-        lanewise bench --preset yolov8 --frame 3840x2160 --set source=nv12
+        lanewise bench --preset yolov8 --frame 3840x2160 --source nv12
         lanewise bench --preset yolox --model yolox_nano.onnx --frame street.jpg
     """
     from lanewise.cli.bench import bench_preset
     from lanewise.cli.settings import parse_changes
 
-    bench_preset(preset, parse_changes(changes), frame, model, seconds=seconds, target=target.value, as_json=as_json)
+    keywords = parse_changes(changes, source=source)
+    bench_preset(preset, keywords, frame, model, seconds=seconds, target=target.value, as_json=as_json)
+
+
+@app.command()
+def export(
+    what: Annotated[
+        str, typer.Argument(metavar="WHAT", help="A preset's name, or a .json file with a saved preset or request.")
+    ],
+    name: Annotated[str, typer.Option(help="Goes into the names of the files, functions and CMake target.")],
+    tier: Annotated[str, typer.Option(help="baseline, avx2 or avx512 for x86-64; neon for AArch64.")],
+    output: Output,
+    source: Source = None,
+    frame: Annotated[str | None, typer.Option(metavar="WIDTHxHEIGHT", help="The frames' size in pixels.")] = None,
+    head: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SHAPE[:DTYPE]", help="An output of the model, as in 1x84x8400:float16. Repeatable."),
+    ] = None,
+    changes: Changes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compile a preset or a saved request for a C or C++ program.
+
+    Writes object files, a header and a CMake target for 64-bit Linux, and prints their paths. They need neither Python
+    nor LLVM, and give the same bits as Python. --source, --frame, --head and --set are for a preset;
+    `lanewise inspect MODEL` shows the shapes for --head.
+
+    \b
+        lanewise export yolov8 --source nv12 --frame 1920x1080 --head 1x84x8400 --name camera --tier neon -o exports
+        lanewise export request.json --name narrow --tier avx2 -o exports
+    """
+    from lanewise.cli.export import export_files
+    from lanewise.cli.settings import parse_changes
+
+    keywords = parse_changes(changes, source=source)
+    export_files(what, keywords, frame, head or [], output, name=name, tier=tier, as_json=as_json)
 
 
 @app.command()

@@ -47,10 +47,9 @@ class DetectionReport:
         preset, model = pipeline.preset, pipeline.model
         classes = model.classes(*preset)
         if labels is None:
-            self._labels = known_labels(preset.name, classes, model.metadata, pipeline.files.config)
+            self._labels = known_labels(preset.name, classes, model.metadata, pipeline.config)
         else:
             self._labels = read_labels(labels, classes)
-            pipeline.paths.append(labels)
 
     def fields(self, found: Detections) -> dict[str, Any]:
         columns = {name: _numbers(array) for name in _DETECTION_FIELDS if (array := getattr(found, name)) is not None}
@@ -89,7 +88,7 @@ class KeypointReport:
 
 def find(pipeline: Pipeline, report: Report, paths: Sequence[Path], folder: Path | None, as_json: bool) -> int:
     """Prints the results of every frame, and returns the exit code."""
-    batch = Batch(paths, images.SUFFIXES | video.SUFFIXES, folder, pipeline.paths)
+    batch = Batch(paths, images.SUFFIXES | video.SUFFIXES, folder)
     show = functools.partial(_print_json if as_json else _print_text, report)
 
     def in_image(source: Input) -> None:

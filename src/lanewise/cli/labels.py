@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import codecs
 import csv
 import json
 import re
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lanewise.cli.extras import require
-from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.errors import InvalidRequest, brief
 
 Labels = dict[int, str]
 
@@ -62,14 +61,11 @@ def read_labels(path: Path, classes: int | None) -> Labels:
 
 
 def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    if b"\0" in content:
-        raise ValueError("it is not text; save it as UTF-8")
+    """The encodings of a preset's file. A code page cannot be told from another, so none is guessed."""
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"byte {error.start} is not {error.encoding.upper()}; save the file as UTF-8") from None
 
 
 def _yaml(text: str) -> Any:
@@ -93,27 +89,37 @@ def _from_data(data: Any) -> Labels:
 def _from_lines(text: str, classes: int | None) -> Labels:
     lines = [line.strip() for line in text.strip().splitlines() if not line.lstrip().startswith("#")]
     filled = [line for line in lines if line.strip(",;")]
-    numbered = [_NUMBERED.fullmatch(line) for line in _table_rows(filled) or filled]
+    if rows := _table_rows(filled):
+        if wrong := [row for row in rows if not row[0].isdecimal()]:
+            raise ValueError(f"the id of {brief(wrong[0][1])} must be a whole number, got {brief(wrong[0][0])}")
+        return _by_id(rows)
+    numbered = [_NUMBERED.fullmatch(line) for line in filled]
     # Ids start at 0 or 1, which tells them from names such as "20 km/h".
     if all(numbered) and any(found and int(found[1]) <= 1 for found in numbered):
-        labels = {int(found[1]): _unquoted(found[2]) for found in numbered if found}
-        if len(labels) < len(numbered):
-            raise ValueError("a class id occurs twice")
-        return labels
+        return _by_id([(found[1], _unquoted(found[2])) for found in numbered if found])
     if len(filled) == 1 and classes != 1:
         return dict(enumerate(map(str.strip, next(csv.reader(filled, skipinitialspace=True)))))
     # An empty line may hold the place of a class without a name. The count tells.
     return dict(enumerate(map(_unquoted, lines if len(lines) == classes else filled)))
 
 
-def _table_rows(lines: list[str]) -> list[str]:
-    """The rows as `ID:NAME`, if the first line heads a column of ids and one of names. Other columns are ignored."""
-    for delimiter in ",;\t" if len(lines) > 1 else "":
-        header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        titles = [re.sub(r"[\W_]", "", title.lower()) for title in header]
-        ids, names = ([titles.index(title) for title in known if title in titles] for known in _COLUMN_TITLES)
-        if ids and names and all(len(row) > max(ids[0], names[0]) for row in rows):
-            return [f"{row[ids[0]]}:{row[names[0]]}" for row in rows]
+def _by_id(rows: list[tuple[str, str]]) -> Labels:
+    labels = {int(number): name for number, name in rows}
+    if len(labels) < len(rows):
+        raise ValueError("a class id occurs twice")
+    return labels
+
+
+def _table_rows(lines: list[str]) -> list[tuple[str, str]]:
+    """Each row's id and name, below a line that heads those columns. Other columns are ignored."""
+    for delimiter in ",;\t":
+        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for header in table:
+            titles = [re.sub(r"[\W_]", "", title.lower()) for title in header]
+            ids, names = ([titles.index(title) for title in known if title in titles] for known in _COLUMN_TITLES)
+            if ids and names:
+                padded = (row + [""] * len(header) for row in table)
+                return [(row[ids[0]].strip(), row[names[0]].strip()) for row in padded]
     return []
 
 
@@ -133,5 +139,6 @@ def _for_classes(labels: Labels, classes: int | None) -> Labels:
         return {number - 1: name for number, name in labels.items() if number}
     is_plain_list = ids == list(range(len(ids)))
     if ids[-1] >= classes or (is_plain_list and len(ids) != classes):
-        raise ValueError(f"it has {len(ids)} names, with ids up to {ids[-1]}, but the model has {classes} classes")
+        first, last = (f"{number}: {brief(labels[number])}" for number in (ids[0], ids[-1]))
+        raise ValueError(f"it has {len(ids)} names, from {first} to {last}, but the model has {classes} classes")
     return labels

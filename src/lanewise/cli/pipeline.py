@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,26 +34,19 @@ class Stopwatch:
 
 
 class Pipeline:
-    def __init__(self, model: str, preset: str, changes: Mapping[str, Any], target: str) -> None:
-        self.files = locate(model)
-        self.model = Model(open_session(self.files.graph))
-        self.preset = preset_for_files(preset, changes, session=self.model.session, target=target)
-        self.paths = [self.files.graph, Path(preset)]
+    def __init__(self, model: str, preset: str, changes: Mapping[str, Any]) -> None:
+        graph, self.config = locate(model)
+        self.model = Model(open_session(graph))
+        self.preset = preset_for_files(preset, changes, session=self.model.session)
         self.stopwatch = Stopwatch()
         self._stated = frozenset(changes)
 
     def __call__(self, frame: Frame) -> Any:
         with self.stopwatch.stage("preprocess"):
             tensor, geometry = frame.through(self.preset.pre, keep=self._stated)
-            tensor = on_host(tensor)
         with self.stopwatch.stage("model"):
             outputs = self.model.run(self.preset.output_names, tensor)
         with self.stopwatch.stage("decode"):
             if self.model.batch > 1:
                 outputs = [output[:1] for output in outputs]
             return self.preset.post(outputs, geometry)
-
-
-def on_host(tensor: Any) -> Any:
-    """A GPU's `Preprocess` returns a device buffer."""
-    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy()

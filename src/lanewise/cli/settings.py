@@ -1,4 +1,4 @@
-"""The preset that `--preset` and `--set` describe."""
+"""The preset and the frames that a command's options describe."""
 
 from __future__ import annotations
 
@@ -12,11 +12,15 @@ from typing import Any
 import typer
 
 from lanewise.contract.errors import InvalidRequest
+from lanewise.contract.spec import TensorSpec
+from lanewise.ops.preproc.frames import dense_specs
+from lanewise.ops.preproc.request import MAX_SIDE
 from lanewise.vision.preset import Preset, preset
 from lanewise.vision.preset_catalog import CATALOG
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 _NOT_KEYWORDS = ("name", "path", "session", "target", "runtime")
+_SHAPE = re.compile(r"[0-9]{1,15}( *[xX,] *[0-9]{1,15})*")
 
 
 def parse_changes(assignments: Sequence[str] | None, **options: Any) -> dict[str, Any]:
@@ -29,7 +33,8 @@ def parse_changes(assignments: Sequence[str] | None, **options: Any) -> dict[str
             raise typer.BadParameter(message, param_hint="--set")
         if name in changes:
             raise typer.BadParameter(f"{name} is given twice; keep one", param_hint="--set")
-        value = _value(text)
+        # To the decoder, "none" is no activation, while None asks for the profile's own.
+        value = "none" if (name, text.lower()) == ("activation", "none") else _value(text)
         changes[name] = [value] if name in ("keep_classes", "strides") and isinstance(value, int) else value
     return changes
 
@@ -53,9 +58,22 @@ def spell_changes(changes: Mapping[str, Any]) -> str:
     return " ".join(f"--set {name}={spell(value)}" for name, value in changes.items())
 
 
+def parse_shape(text: str) -> list[int]:
+    """The numbers of `1x84x8400`, or none if `text` is no shape."""
+    return [int(number) for number in re.findall("[0-9]+", text)] if _SHAPE.fullmatch(text.strip()) else []
+
+
+def frame_specs(source: str, width: int, height: int) -> list[TensorSpec]:
+    """One dense array, as OpenCV holds the format."""
+    if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
+        raise typer.BadParameter(f"sides must be from 1 to {MAX_SIDE}, got {width}x{height}", param_hint="--frame")
+    pixel = (1, 1, len(source)) if source.startswith(("rgb", "bgr")) else (1, 1)
+    return dense_specs(source, [TensorSpec(pixel, "uint8")], width, height)
+
+
 def choose_preset(name: str, changes: Mapping[str, Any], **context: Any) -> Preset:
     """A built-in preset or a saved one. `context` is the `session` and the `target`."""
-    if name not in CATALOG and (Path(name).exists() or name.lower().endswith(".json")):
+    if name not in CATALOG and (name.lower().endswith(".json") or (Path(name).exists() and not Path(name).is_dir())):
         return Preset.load(name, **context, **changes)
     return preset(name, **context, **changes)
 

@@ -14,7 +14,6 @@ from PIL import Image
 from lanewise.cli import images
 from lanewise.cli.batch import Batch, Input
 from lanewise.cli.output import print_json
-from lanewise.cli.pipeline import on_host
 from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.files import replacing
 from lanewise.ops import preproc
@@ -30,7 +29,6 @@ def save_tensors(pre: Preprocess, paths: Sequence[Path], folder: Path, as_json: 
 
     def save(source: Input) -> None:
         tensor, geometry = pre(images.read_image(source.path))
-        tensor = on_host(tensor)
         saved, shown = batch.destination(source, ".npy"), batch.destination(source, ".preview.png")
         with replacing(saved) as draft, draft.open("wb") as stream:
             np.save(stream, tensor)
