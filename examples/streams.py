@@ -17,8 +17,6 @@ import onnxruntime
 
 import lanewise as lw
 
-YOLOX_INPUT = {"color": "bgr", "fit": "letterbox", "pad": 114, "align": "top_left", "size_rounding": "floor"}
-
 
 def frames_of(path):
     """A video's frames at its own rate, as a camera would deliver them. Each is a new array."""
@@ -44,7 +42,7 @@ class Detector:
         self._preprocess_for = functools.lru_cache(maxsize=16)(self._prepare)
 
     def _prepare(self, frame):
-        params = {"source": "bgr", **YOLOX_INPUT, **self._canvas}
+        params = lw.preset("yolox", source="bgr").pre.settings | self._canvas
         return self._runtime.prepare(lw.make_request("preproc", [frame], params=params))
 
     def submit(self, frame, report):
