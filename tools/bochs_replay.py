@@ -5,17 +5,31 @@ program is tests/harness/replay.c, and reads its report from the serial port.
 """
 
 import os
-import pty
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-REPLAY = Path(__file__).resolve().parents[1] / "tests/harness/replay.c"
-PACKAGES = "gcc bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso cpio"
+REPOSITORY = Path(__file__).resolve().parents[1]
+REPLAY = REPOSITORY / "tests/harness/replay.c"
+BOCHS = REPOSITORY / "build/bochs"
+PACKAGES = "g++ make bochsbios vgabios isolinux syslinux-common xorriso cpio"
+BOCHS_SUITE = "trixie"
+BOCHS_OPTIONS = "--with-nogui --enable-x86-64 --enable-avx --enable-evex --enable-all-optimizations --disable-docbook"
+# Where Bochs 3.0 faults on valid code: a file, a line in it, and what to add after that line.
+CORRECTIONS = [
+    # EVEX.V' is the fifth bit of a gather's index register, but is then also refused as a stray operand.
+    ("cpu/decoder/fetchdecode32.cc", "i->setSibIndex(i->sibIndex() | (vvv & 0x10));", "vvv &= 0xf;"),
+    # The 128-bit VMOVDDUP reads 8 bytes, but 16 in its EVEX encoding.
+    (
+        "cpu/load.cc",
+        "::LOAD_Vector(bxInstruction_c *i)\n{",
+        "if (i->getVL() == BX_VL128 && i->execute2() == &BX_CPU_C::VMOVDDUP_VpdWpdR) return LOAD_Wsd(i);",
+    ),
+]
+BIOS = [Path("/usr/share/bochs/BIOS-bochs-latest"), Path("/usr/share/vgabios/vgabios.bin")]
 BOOT_LOADER = [Path("/usr/lib/ISOLINUX/isolinux.bin"), Path("/usr/lib/syslinux/modules/bios/ldlinux.c32")]
 C_LIBRARY = ["lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libc.so.6", "lib/x86_64-linux-gnu/libm.so.6"]
 
@@ -26,11 +40,10 @@ label linux
   kernel linux
   append initrd=initrd console=ttyS0 quiet mitigations=off clearcpuid=xsaves,xsavec,pku,fsrm panic=-1 reboot=t
 """
-MACHINE = """cpu: model=corei7_icelake_u, ips=200000000, reset_on_triple_fault=0
+MACHINE = f"""cpu: model=corei7_icelake_u, ips=200000000, reset_on_triple_fault=0
 megs: 2048
-display_library: term
-sound: driver=dummy
-speaker: enabled=0
+romimage: file={BIOS[0]}
+vgaromimage: file={BIOS[1]}
 ata0-master: type=cdrom, path=boot.iso, status=inserted
 boot: cdrom
 com1: enabled=1, mode=file, dev=serial.txt
@@ -38,6 +51,29 @@ log: bochs.txt
 panic: action=fatal
 error: action=ignore
 """
+
+
+def build_bochs(work: Path) -> None:
+    """Bochs 3.0, from Debian's source package. The system's own package lists stay as they are."""
+    targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirror = subprocess.check_output(targets, text=True).split()[0]
+    keys = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+    (work / "sources.list").write_text(f"deb-src {keys} {mirror} {BOCHS_SUITE} main\n", encoding="utf-8")
+    for folder in ("lists", "source"):
+        (work / folder).mkdir()
+    places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
+    apt = ["apt-get", "-qq", *(f"-oDir::{name}={work / place}" for name, place in places.items())]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "source", "--download-only", "--tar-only", "bochs"], cwd=work, check=True)
+    source = work / "source"
+    subprocess.run(["tar", "xf", next(work.glob("*.orig.tar.*")), "--strip-components=1"], cwd=source, check=True)
+    for file, line, addition in CORRECTIONS:
+        before, after = (source / file).read_text(encoding="latin-1").split(line)
+        (source / file).write_text(f"{before}{line}\n{addition}{after}", encoding="latin-1")
+    for command in (["./configure", *BOCHS_OPTIONS.split()], ["make", f"-j{os.cpu_count()}", "bochs"]):
+        subprocess.run(command, cwd=source, stdout=subprocess.DEVNULL, check=True)
+    BOCHS.parent.mkdir(exist_ok=True)
+    shutil.copy(source / "bochs", BOCHS)
 
 
 def fetch_linux(work: Path) -> Path:
@@ -69,24 +105,19 @@ def build_image(recordings: Path, work: Path) -> None:
 def boot(work: Path) -> str:
     """All that the machine wrote to its serial port."""
     (work / "bochsrc").write_text(MACHINE, encoding="ascii")
-    # Debian's build starts in its debugger.
-    (work / "commands").write_text("continue\nquit\n", encoding="ascii")
-    screen, terminal = pty.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    command = ["bochs", "-q", "-f", "bochsrc", "-rc", "commands"]
-    with subprocess.Popen(command, cwd=work, env=os.environ | {"TERM": "vt100"}, **streams):
-        os.close(terminal)
-        with suppress(OSError):
-            while os.read(screen, 1 << 16):
-                pass
+    subprocess.run([BOCHS, "-q", "-f", "bochsrc"], cwd=work, stdin=subprocess.DEVNULL, capture_output=True)
     serial = work / "serial.txt"
     return (serial if serial.exists() else work / "bochs.txt").read_text(encoding="ascii", errors="replace")
 
 
 def main(recordings: str) -> None:
-    if not all(map(shutil.which, ("gcc", "bochs", "xorrisofs", "cpio"))) or not all(map(Path.exists, BOOT_LOADER)):
+    if not all(map(shutil.which, ("g++", "make", "xorrisofs", "cpio"))) or not all(
+        map(Path.exists, BOOT_LOADER + BIOS)
+    ):
         sys.exit(f"this needs Debian on x86-64, and: apt-get install {PACKAGES}")
     with tempfile.TemporaryDirectory() as work:
+        if not BOCHS.exists():
+            build_bochs(Path(work))
         build_image(Path(recordings), Path(work))
         output = boot(Path(work))
     verdict = re.search(r"\d+ passed, (\d+) failed", output)

@@ -1,7 +1,9 @@
 /* Repeats the calls that recording.py saved in the current folder, with every buffer against a guard page at one end
  * and then the other. It needs no Python, so it is quick enough for an emulator. */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <glob.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,7 +97,19 @@ static void replay(const char *call, int at_end) {
     for (size_t k = 0; k < count; k++) require(agrees(&ports[k]), "other bits", operation);
 }
 
+static void report_crash(int number, siginfo_t *fault, void *context) {
+    char *instruction = (char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    Dl_info place = {.dli_fname = "?"};
+    dladdr(instruction, &place);
+    size_t offset = instruction - (char *)place.dli_fbase;
+    printf("signal %d at %s+%#zx, address %p\n", number, place.dli_fname, offset, fault->si_addr);
+    _exit(1);
+}
+
 int main(void) {
+    struct sigaction crash = {.sa_sigaction = report_crash, .sa_flags = SA_SIGINFO};
+    sigaction(SIGSEGV, &crash, NULL);
+    sigaction(SIGILL, &crash, NULL);
     glob_t calls;
     size_t failed = 0;
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -109,7 +123,6 @@ int main(void) {
             _exit(0);
         }
         waitpid(child, &status, 0);
-        if (WIFSIGNALED(status)) printf("signal %d\n", WTERMSIG(status));
         if (status) printf("FAILED %s\n", calls.gl_pathv[k]), failed++;
     }
     printf("%zu passed, %zu failed\n", calls.gl_pathc - failed, failed);

@@ -1,6 +1,6 @@
 """A recorded call passes when replayed, and fails on each kind of fault. Here the host's own tier stands for avx512."""
 
-import os
+import platform
 import subprocess
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from tests.export.toolchain import STRICT, compiler, succeed
 from tests.harness.recording import record
 from tests.harness.test_controls import X, copy_with
 
-pytestmark = pytest.mark.skipif("LANEWISE_TEST_EMULATOR" in os.environ, reason="the replay is for x86")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the replay is for x86")
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,7 @@ def replayed(program, tmp_path):
     def report(op, inputs, params, results, outputs=None):
         plan = op.check_inference(harness.request_for(op, inputs, params, outputs))
         record(tmp_path, active_tier(), plan, inputs, results)
-        command = ["sh", "-c", 'ulimit -c 0; exec "$0"', program]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+        return subprocess.run([program], cwd=tmp_path, capture_output=True, text=True).stdout
 
     return report
 
