@@ -188,11 +188,14 @@ def test_a_hub_name_gives_the_model_and_its_labels(hub, lanewise):
     assert "no such file; give" in lanewise("detect models/typo.onnx a.png -p yolov8").err
 
 
-def test_a_real_model_finds_a_photo_that_is_stored_on_its_side(lanewise, models, expected):
+@pytest.mark.parametrize("target", ["cpu", "emulator"])
+def test_a_real_model_finds_a_photo_that_is_stored_on_its_side(lanewise, models, expected, target):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(skimage.data.chelsea())).save("cat.png", exif=exif, compress_level=0)
-    (line,) = lanewise("detect --json --preset yolox --score 0.3", models / "yolox_nano.onnx", "cat.png").lines
+    (line,) = lanewise(
+        "detect --json --preset yolox --score 0.3 --target", target, models / "yolox_nano.onnx", "cat.png"
+    ).lines
     ((found,), (wanted,)) = line["detections"], expected("yolox.json")["photos"]["chelsea.png"]
     assert (line["width"], line["height"], found["label"]) == (451, 300, "cat")
     np.testing.assert_allclose([*found["xyxy"], found["score"]], [*wanted["xyxy"], wanted["score"]], atol=0.01)

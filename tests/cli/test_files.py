@@ -69,7 +69,7 @@ def test_an_unreadable_image_is_named_with_the_cause(tmp_path, name, content, wo
         read_image(tmp_path / name)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -125,7 +125,9 @@ def test_labels_that_cannot_be_the_models_are_refused(tmp_path, text, words):
         read_labels(tmp_path / "a.txt", 3)
 
 
-def test_a_code_page_is_refused_rather_than_guessed(tmp_path):
+def test_a_western_code_page_gets_a_warning_and_others_are_refused(tmp_path, capsys):
+    (tmp_path / "a.txt").write_bytes("Käfer\nBiene\nFliege\n".encode("cp1252"))
+    assert read_labels(tmp_path / "a.txt", 3)[0] == "Käfer" and "Windows-1252" in capsys.readouterr().err
     (tmp_path / "a.txt").write_bytes("猫\n犬\n鳥\n".encode("shift_jis"))
     with pytest.raises(lw.InvalidRequest, match="save the file as UTF-8"):
         read_labels(tmp_path / "a.txt", 3)

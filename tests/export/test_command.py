@@ -56,7 +56,7 @@ def test_a_frames_size_means_pixels_in_every_format(source):
         ("yolo8 --source bgr", 1, "did you mean 'yolov8'"),
         ("gone.json", 1, "gone.json: No such file"),
         ("cut.json", 1, "cut.json: the file is not valid JSON"),
-        ("yolov8 --frame 64x48 --head 1x84x8400", 1, "source"),
+        ("yolov8 --frame 64x48 --head 1x84x8400", 2, "source"),
         ("preset.json --frame 64x47 --head 1x84x8400", 1, "needs an even height, got 47"),
         ("preset.json --frame 64x48 --head 1x84x8400:half", 1, "dtype must be one of"),
         ("preset.json --head 1x84x8400", 2, "needs the frames' size"),

@@ -94,7 +94,8 @@ def test_it_works_with_no_extra_and_says_which_one_a_command_needs(python, origi
     check_first_use(programs, tmp_path)
     for name in ("model.onnx", "photo.png"):
         (tmp_path / name).write_bytes(b"never read")
-    for command in ("detect model.onnx photo.png -p yolox", "inspect model.onnx", "preprocess photo.png -p yolox"):
+    commands = "detect model.onnx photo.png -p yolox", "inspect model.onnx", "preprocess photo.png -p yolox -o out"
+    for command in commands:
         refusal = run(programs / "lanewise", *command.split(), cwd=tmp_path, status=1)
         assert 'pip install "lanewise[onnx]"' in refusal.stderr
 
@@ -107,5 +108,5 @@ def test_it_works_with_the_lowest_version_of_every_dependency(wheel, tmp_path):
     programs = install(find_python(OLDEST, tmp_path), tmp_path, "--only-binary", ":all:", wheel, *lowest)
     check_first_use(programs, tmp_path)
     Image.new("RGB", (40, 30)).save(tmp_path / "photo.png")
-    run(programs / "lanewise", "preprocess", "photo.png", "--preset", "imagenet", cwd=tmp_path)
+    run(programs / "lanewise", "preprocess", "photo.png", "--preset", "imagenet", "--output", ".", cwd=tmp_path)
     assert (tmp_path / "photo.npy").exists()

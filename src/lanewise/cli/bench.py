@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lanewise.cli.models import locate, open_session
 from lanewise.cli.output import print_json, print_rows, progress_bars
+from lanewise.cli.pipeline import on_host
 from lanewise.cli.settings import choose_preset, frame_specs, parse_shape, preset_for_files
 from lanewise.codegen.tiers import active_tier
 from lanewise.vision.preset import Preset
@@ -79,8 +80,7 @@ def _time_stages(preset: Preset, frame: NDArray[np.uint8], model: Model | None, 
 
     tensor, geometry = measure("preprocess", lambda: preset.pre(frame))
     if model is not None:
-        # A GPU's `Preprocess` returns a device buffer.
-        tensor = tensor if isinstance(tensor, np.ndarray) else tensor.numpy()
+        tensor = on_host(tensor)
         outputs = measure("model", lambda: model.run(preset.output_names, tensor))
         if preset.post is not None:
             measure("decode", lambda: preset.post.batch(outputs, [geometry] * model.batch))

@@ -34,6 +34,9 @@ Score = Annotated[float | None, typer.Option(help="Keep only what scores above t
 Draw = Annotated[Path | None, typer.Option(metavar="DIR", help="Write a copy of each input with the results drawn.")]
 Source = Annotated[str | None, typer.Option(metavar="FORMAT", help="The frames' pixel format, such as bgr or nv12.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
+On = Annotated[
+    Target, typer.Option("--target", help="Where pre- and postprocessing run. emulator runs the GPU kernels, slowly.")
+]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each image or frame.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
@@ -50,6 +53,7 @@ def detect(
     changes: Changes = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Class names, as text, JSON or YAML.")] = None,
     draw: Draw = None,
+    target: On = Target.cpu,
     as_json: JsonLines = False,
 ) -> None:
     """Find objects in images and videos with an ONNX detector.
@@ -66,7 +70,7 @@ def detect(
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.settings import parse_changes
 
-    pipeline = Pipeline(model, preset, parse_changes(changes, score=score, iou=iou))
+    pipeline = Pipeline(model, preset, parse_changes(changes, score=score, iou=iou), target.value)
     raise typer.Exit(find(pipeline, DetectionReport(pipeline, labels), inputs, draw, as_json))
 
 
@@ -79,6 +83,7 @@ def keypoints(
     changes: Changes = None,
     descriptors: Annotated[bool, typer.Option("--descriptors", help="Put the descriptors in the JSON too.")] = False,
     draw: Draw = None,
+    target: On = Target.cpu,
     as_json: JsonLines = False,
 ) -> None:
     """Find keypoints with SuperPoint or XFeat.
@@ -92,7 +97,7 @@ def keypoints(
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.settings import parse_changes
 
-    pipeline = Pipeline(model, preset, parse_changes(changes, score=score))
+    pipeline = Pipeline(model, preset, parse_changes(changes, score=score), target.value)
     raise typer.Exit(find(pipeline, KeypointReport(pipeline, descriptors), inputs, draw, as_json))
 
 
@@ -168,9 +173,7 @@ def bench(
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help=_MODEL_HELP)] = None,
     changes: Changes = None,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long each stage is timed.")] = 1.0,
-    target: Annotated[
-        Target, typer.Option(help="Where pre- and postprocessing run. emulator runs the GPU kernels, slowly.")
-    ] = Target.cpu,
+    target: On = Target.cpu,
     as_json: AsJson = False,
 ) -> None:
     """Time a preset on this machine.

@@ -36,7 +36,7 @@ def export_files(
         files = export(request, folder, name=name, tier=tier)
     else:
         if what in CATALOG and "source" not in changes:
-            raise InvalidRequest(f"the preset {what!r} needs the frames' pixel format, as in --source nv12")
+            raise typer.BadParameter("a preset needs the frames' format, as in --source nv12", param_hint="--source")
         preset = choose_preset(what, changes)
         if frame is None:
             raise typer.BadParameter("a preset needs the frames' size, as in 1920x1080", param_hint="--frame")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lanewise.cli.extras import require
+from lanewise.cli.output import complain
 from lanewise.contract.errors import InvalidRequest, brief
 
 Labels = dict[int, str]
@@ -61,11 +62,14 @@ def read_labels(path: Path, classes: int | None) -> Labels:
 
 
 def _decoded(content: bytes) -> str:
-    """The encodings of a preset's file. A code page cannot be told from another, so none is guessed."""
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        raise ValueError(f"byte {error.start} is not {error.encoding.upper()}; save the file as UTF-8") from None
+        # Spreadsheets on Windows save in a code page. Western words have few accents; other scripts have no ASCII.
+        if error.encoding != "utf-8" or 4 * sum(byte > 127 for byte in content) > len(content):
+            raise ValueError(f"byte {error.start} is not {error.encoding.upper()}; save the file as UTF-8") from None
+    complain("the labels are not UTF-8, so they are read as Windows-1252; if a name looks wrong, save them as UTF-8")
+    return content.decode("cp1252", "replace")
 
 
 def _yaml(text: str) -> Any:

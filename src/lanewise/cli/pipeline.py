@@ -34,19 +34,25 @@ class Stopwatch:
 
 
 class Pipeline:
-    def __init__(self, model: str, preset: str, changes: Mapping[str, Any]) -> None:
+    def __init__(self, model: str, preset: str, changes: Mapping[str, Any], target: str) -> None:
         graph, self.config = locate(model)
         self.model = Model(open_session(graph))
-        self.preset = preset_for_files(preset, changes, session=self.model.session)
+        self.preset = preset_for_files(preset, changes, session=self.model.session, target=target)
         self.stopwatch = Stopwatch()
         self._stated = frozenset(changes)
 
     def __call__(self, frame: Frame) -> Any:
         with self.stopwatch.stage("preprocess"):
             tensor, geometry = frame.through(self.preset.pre, keep=self._stated)
+            tensor = on_host(tensor)
         with self.stopwatch.stage("model"):
             outputs = self.model.run(self.preset.output_names, tensor)
         with self.stopwatch.stage("decode"):
             if self.model.batch > 1:
                 outputs = [output[:1] for output in outputs]
             return self.preset.post(outputs, geometry)
+
+
+def on_host(tensor: Any) -> Any:
+    """A GPU's `Preprocess` returns a device buffer."""
+    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy()
