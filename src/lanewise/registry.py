@@ -138,6 +138,12 @@ def json_object(text: str | bytes, field: str) -> dict[str, Any]:
     return decoded
 
 
+def require_version(fields: Mapping[str, Any], known: int) -> None:
+    if (version := fields.get("version")) != known:
+        hint = "; a newer file needs a newer lanewise" if isinstance(version, int) and version > known else ""
+        raise InvalidRequest(f"version must be {known}, got {brief(version)}{hint}", field="version")
+
+
 class _SavedSpec(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     shape: tuple[int, ...]
     dtype: str
@@ -167,9 +173,7 @@ def request_to_json(request: Request[Any]) -> str:
 def request_from_json(text: str | bytes) -> Request[Any]:
     """The request that `text` describes. Its `outputs` and `params` may be left out."""
     fields = json_object(text, "request")
-    if (version := fields.get("version")) != JSON_VERSION:
-        message = f"version must be {JSON_VERSION}, got {brief(version)}; a newer file needs a newer lanewise"
-        raise InvalidRequest(message, field="version")
+    require_version(fields, JSON_VERSION)
     try:
         saved = msgspec.convert(fields, _SavedRequest)
     except msgspec.ValidationError as error:

@@ -82,7 +82,7 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def _refuse_type(self, field: msgspec.structs.FieldInfo, error: Exception) -> NoReturn:
         if isinstance(error.__cause__, Error):
             raise error.__cause__ from None
-        reason, _, path = str(error).replace("`", "").partition(" - at $")
+        reason, _, path = str(error).replace("`", "").replace(" | null", "").replace(" | ", " or ").partition(" - at $")
         choices = [
             choice
             for option in (field.type, *typing.get_args(field.type))
@@ -92,7 +92,7 @@ class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         try:
             if choices:
                 self.refuse(field.name, f"must be one of {', '.join(map(repr, choices))}")
-            self.refuse(field.name, f"has the wrong type or form ({reason} at {field.name}{path})")
+            self.refuse(field.name, f"has the wrong type or form ({reason}{path and f' at {field.name}{path}'})")
         except InvalidRequest as refusal:
             raise refusal from None
 

@@ -19,7 +19,7 @@ from lanewise.contract.files import replacing
 from lanewise.ops import preproc
 from lanewise.ops.boxdecode.catalog import suggestion
 from lanewise.ops.superpoint.request import DEFAULTS as KEYPOINT_PROFILES
-from lanewise.registry import json_object
+from lanewise.registry import json_object, require_version
 from lanewise.vision import boxes
 from lanewise.vision.boxes import BoxDecoder
 from lanewise.vision.keypoints import KeypointDecoder
@@ -127,8 +127,7 @@ def _read(path: Path) -> _Saved:
     if len(text) > MAX_FILE_BYTES:
         _refuse(f"a preset file has at most {MAX_FILE_BYTES >> 20} MiB", "path")
     fields = json_object(text, "the file")
-    if (version := fields.get("version")) != JSON_VERSION:
-        _refuse(f"version must be {JSON_VERSION}, got {brief(version)}; is it from a newer lanewise?", "version")
+    require_version(fields, JSON_VERSION)
     try:
         saved = msgspec.convert(fields, _Saved)
     except msgspec.ValidationError as error:
