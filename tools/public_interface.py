@@ -27,19 +27,20 @@ MODULES = ("lanewise", *_BUILT_IN.values(), *_TOOLKIT)
 RETURNED = re.findall(r"(?m)^::: (\S+)", (ROOT / "docs/api/returned.md").read_text(encoding="utf-8"))
 # Classes that are exported for annotations, and that only Lanewise constructs.
 NOT_CONSTRUCTED = {"Call", "Completion", "Context", "DeviceCall", "Executable", "Kernel", "Pointer", "Tensor"}
-NOT_CONSTRUCTED |= {"Value", "Var", *(path.rpartition(".")[2] for path in RETURNED)}
+NOT_CONSTRUCTED |= {"Module", "Value", "Var", *(path.rpartition(".")[2] for path in RETURNED)}
 # Members that have no underscore because other modules of Lanewise use them. Subclasses inherit the entry.
 INTERNAL = {
     "Call": {"failures"},
     "DeviceCall": {"failures"},
     "Kernel": {"__call__", "bounds", "parameter_bytes", "parameters"},
-    "Module": {"target_line"},
+    "Module": {"comments", "items", "line", "target_line", "variables"},
     "Operation": {"cpu_program", "device_plan_of", "executable_of", "launch_of", "route"},
     "Plan": {"launch"},
     "Pointer": {"bounds"},
     "PointerType": {"ir"},
     "PtxError": {"default_operation"},
     "Request": {"implementation"},
+    "TensorMap": {"element_type"},
     "Traced": {"ir", "typed"},
     "Type": {"ir", "suffix"},
     "Value": {"literal"},

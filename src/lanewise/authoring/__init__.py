@@ -6,6 +6,7 @@ from lanewise.authoring.elementwise import Access, Walk, WalkLayout, plan_walk, 
 from lanewise.authoring.operation import Operation
 from lanewise.authoring.program import Program
 from lanewise.contract.checks import require_count, require_dtype, require_shape, require_spec
+from lanewise.contract.dtypes import numpy_dtype
 from lanewise.contract.errors import InvalidRequest, UnsupportedTarget
 from lanewise.contract.executable import Executable
 from lanewise.contract.geometry import PLACEMENT_FIELDS, Geometry
@@ -33,6 +34,7 @@ __all__ = [
     "UnsupportedTarget",
     "Walk",
     "WalkLayout",
+    "numpy_dtype",
     "plan_walk",
     "plan_walk_of",
     "require_count",

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.authoring import PLACEMENT_FIELDS, InvalidRequest, Plan, TensorSpec, require_count, require_spec
+from lanewise.authoring import (
+    PLACEMENT_FIELDS,
+    InvalidRequest,
+    Plan,
+    TensorSpec,
+    numpy_dtype,
+    require_count,
+    require_spec,
+)
 from lanewise.ops.boxdecode import priors
 from lanewise.ops.boxdecode.heads import Heads, Level
 from lanewise.ops.boxdecode.request import Params, Request
@@ -95,7 +103,7 @@ def _form(heads: Heads, access: Access) -> Form:
         keypoint_score=profile.keypoint_score,
         selection=profile.selection,
         multi_label=profile.multi_label or heads.params.multi_label,
-        prototype_planes=heads.prototypes.cell == TensorSpec((), heads.dtypes.get("prototypes", "int8")).itemsize,
+        prototype_planes=heads.prototypes.cell == numpy_dtype(heads.dtypes.get("prototypes", "int8")).itemsize,
         has_placement=heads.params.placement,
     )
 

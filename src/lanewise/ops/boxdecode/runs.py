@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.authoring import TensorSpec
+from lanewise.authoring import numpy_dtype
 from lanewise.ops.boxdecode.heads import Heads, Level
 from lanewise.ops.boxdecode.profile import Part
 from lanewise.ops.boxdecode.tables import RUN_ROWS, Access, Field, RunRecord
@@ -33,7 +33,7 @@ class _Run(NamedTuple):
 def plan_scan(heads: Heads) -> tuple[Access, bytes]:
     """How to read the gate, and the packed `RunRecord`s."""
     gate: Part = "objectness" if "objectness" in heads.dtypes else "classes"
-    dtype = TensorSpec((), heads.dtypes[gate]).empty().dtype
+    dtype = numpy_dtype(heads.dtypes[gate])
     runs = []
     for level in heads.levels:
         field = level.fields[gate]
