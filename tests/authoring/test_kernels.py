@@ -9,13 +9,14 @@ import pytest
 
 import lanewise as lw
 from lanewise import lang
-from lanewise.codegen.tiers import host_tiers, use_tier
+from lanewise.codegen.tiers import host_tiers
 from lanewise.contract.float_mode import in_default_float_mode
 from lanewise.lang import f32, i64, u32, u64
 from lanewise.lang.intrinsics import effect, intrinsic
 from tests import harness
 from tests.authoring import sample
 from tests.harness import running
+from tests.harness.tiers import use_tier
 from tests.lang.evaluation import compiled, every_tier
 
 

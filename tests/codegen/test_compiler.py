@@ -14,8 +14,9 @@ import pytest
 import lanewise as lw
 from lanewise.codegen import compiler, tiers
 from lanewise.codegen.loader import compile_object, load
-from lanewise.codegen.tiers import TIERS, active_tier, host_tiers, use_tier
+from lanewise.codegen.tiers import TIERS, active_tier, host_tiers
 from lanewise.lang import KernelError
+from tests.harness.tiers import use_tier
 
 HOST = host_tiers()[-1]
 

@@ -8,10 +8,11 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.authoring import abi
-from lanewise.codegen.tiers import TIERS, host_tiers, use_tier
+from lanewise.codegen.tiers import TIERS, host_tiers
 from tests.harness.guards import Guarded
 from tests.harness.recording import record
 from tests.harness.stand_in import STAND_INS
+from tests.harness.tiers import use_tier
 
 WIDEST = host_tiers()[-1:]
 BOUNDS_CHECKED = (replace(WIDEST[0], check_bounds=True),)

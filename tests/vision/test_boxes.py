@@ -35,6 +35,24 @@ def test_results_match_the_reference_and_outlive_the_next_call(name, task):
     assert (found.xyxy.dtype, found.score.dtype, found.class_id.dtype) == (np.float32, np.float32, np.int32)
 
 
+def test_a_stream_follows_changes_of_values_layout_and_geometry():
+    post = lw.BoxDecoder("yolov8")
+    for seed, order, geometry in [(0, "C", GEOMETRY), (1, "C", GEOMETRY), (2, "F", GEOMETRY), (3, "F", IDENTITY)]:
+        (head,) = heads("yolov8", "detect", seed)
+        assert_matches(fields(post([np.array(head, order=order)[None]], geometry)), "yolov8", [head], geometry)
+    for wrong in ([], [None], [np.array(head, np.int32, order="F")[None]]):
+        with pytest.raises(lw.Error, match="output0"):
+            post(wrong, IDENTITY)
+
+
+def test_a_stream_with_a_runtime_keeps_to_it():
+    with lw.Runtime(threads=1) as runtime:
+        post = lw.BoxDecoder("yolov8", runtime=runtime)
+        for _ in range(3):
+            post(batched("yolov8"), GEOMETRY)
+        assert runtime.counters().succeeded == 3
+
+
 def test_outputs_come_as_a_list_a_tuple_a_mapping_or_alone():
     (head,), post = batched("yolov8"), lw.BoxDecoder("yolov8")
     for outputs in ((head,), {"anything": head}, head, [memoryview(head)], [head[0]]):

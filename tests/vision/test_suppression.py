@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.codegen.tiers import host_tiers, use_tier
+from lanewise.codegen.tiers import host_tiers
 from lanewise.ops import nms
+from tests.harness.tiers import use_tier
 from tests.ops.nms import reference
 from tests.ops.nms.test_nms import scene
 

@@ -28,6 +28,8 @@ _BLOCK_LANES = 16
 _DENSE_RUN, _STRIDED_RUN, _CROSSED_RUN = 1 << 14, 1 << 8, 1 << 7
 _ELEMENTS_A_GRAIN = 1 << 17
 _SHORT_AXIS = 12
+# A loop with arithmetic in it keeps too few lines in flight by itself, once a tensor has left the caches.
+_BYTES_AHEAD = 2048
 
 _AxisLayout = lang.Record(length=i64, strides=lang.Array(i64, MAX_OPERANDS))
 WalkLayout = lang.Record(
@@ -142,10 +144,11 @@ def walk(
     compute: Callable[..., Value],
     *,
     lanes: int,
+    prefetch: bool = True,
 ) -> None:
     """Store `compute(*inputs)` in the last operand, `lanes` elements at a time. `layout` views a `WalkLayout`.
 
-    A change of layout picks its own number of lanes.
+    A change of layout picks its own number of lanes. Turn `prefetch` off for a loop that is hardly more than a copy.
     """
     rows, numbers = _rows_of(access), range(len(operands))
     with call.bands(layout.runs, grain=_ELEMENTS_A_GRAIN // lang.maximum(layout.run * rows, 1)) as band:
@@ -158,7 +161,7 @@ def walk(
                 row = lang.minimum(block * rows, last_row)
                 cursors = [_Cursor(starts[k].offset(row * across[k]), steps[k], across[k], access[k]) for k in numbers]
                 if rows == 1:
-                    _walk_row(cursors, length, compute, lanes)
+                    _walk_row(cursors, length, compute, lanes, prefetch)
                 else:
                     _walk_block(cursors, length, compute, rows)
 
@@ -177,7 +180,9 @@ def _locate(layout: Any, sheet: Value, operands: Sequence[Pointer]) -> tuple[lis
     return [start.value for start in starts], lang.minimum(layout.run, layout.inner.length - first)
 
 
-def _walk_row(cursors: Sequence[_Cursor], length: Value, compute: Callable[..., Value], lanes: int) -> None:
+def _walk_row(
+    cursors: Sequence[_Cursor], length: Value, compute: Callable[..., Value], lanes: int, prefetch: bool
+) -> None:
     *inputs, output = cursors
     readers = [cursor.reader(lanes) for cursor in inputs]
 
@@ -191,7 +196,11 @@ def _walk_row(cursors: Sequence[_Cursor], length: Value, compute: Callable[..., 
         first, stop = lang.select(end == 0, i64(0), tail), lang.select(end == 0, head, length)
         with lang.when(first < stop):
             convert(first, stop - first)
+    dense = [cursor.start for cursor in cursors if cursor.access == "dense"]
     with lang.loop(head, tail, lanes) as first:
+        if prefetch and dense:
+            widest = max(dense, key=lambda start: start.type.pointee.size)
+            (widest + first).offset(_BYTES_AHEAD).prefetch(lanes * widest.type.pointee.size)
         convert(first)
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from lanewise.codegen.target import Target
@@ -61,14 +59,3 @@ def active_tier() -> Target:
         widest = [tier for tier in tiers if tier.vector_bytes <= TIERS[cap].vector_bytes][-1]
         _chosen = replace(widest, check_bounds=os.environ.get("LANEWISE_CHECK_BOUNDS", "0") not in ("", "0"))
     return _chosen
-
-
-@contextmanager
-def use_tier(tier: Target) -> Iterator[None]:
-    """Make `tier` the whole process's for a while. Plans that have already run keep their code."""
-    global _chosen
-    earlier, _chosen = _chosen, tier
-    try:
-        yield
-    finally:
-        _chosen = earlier

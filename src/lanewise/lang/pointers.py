@@ -128,12 +128,13 @@ class Pointer(Traced):
             align = self.type.pointee.alignment if trace.target().family == "nvptx" else 1
         return f"{bounds.checked(self, type.size)}, {_alignment_ir(align)}"
 
-    def prefetch(self, *, write: bool = False, level: int = 1) -> None:
-        """Start to bring this address's line into cache `level` (1 to 3). Any address is safe."""
+    def prefetch(self, size: int = 1, *, write: bool = False, level: int = 1) -> None:
+        """Start to bring a line for each 64 of `size` bytes into cache `level` (1 to 3). Any address is safe."""
         if level not in (1, 2, 3):
             raise KernelError(f"a cache level is 1, 2 or 3, got {level}")
         if trace.target().family != "nvptx":
-            effect("prefetch.p0", self, i32(int(write)), i32(4 - level), i32(1))
+            for line in range(0, size, 64):
+                effect("prefetch.p0", self.offset(line), i32(int(write)), i32(4 - level), i32(1))
 
 
 def _alignment_ir(align: int) -> str:

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from lanewise.contract.dtypes import known_name, numpy_dtype
 from lanewise.contract.errors import InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import Geometry
+from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
 from lanewise.ops import boxdecode
 from lanewise.ops.boxdecode.ports import expected_heads, extra_outputs, names_in
 from lanewise.vision.detections import Detections, Masks, window_sizes
 from lanewise.vision.everyday import Everyday, Run
+from lanewise.vision.latest import Latest
 
 # The operation's parameters that each call's geometry and results decide.
 _PER_CALL = (
@@ -35,6 +37,7 @@ _LEAST_MASK_PIXELS = 1 << 16
 
 
 class _Prepared(NamedTuple):
+    plan: Plan[Any]
     run: Run
     outputs: list[tuple[tuple[int, ...], np.dtype[Any]]]
     extras: list[str]
@@ -68,6 +71,8 @@ class BoxDecoder(Everyday[_Prepared]):
         self._head = self._params.head
         # A guess from the last call; a wrong one costs only time.
         self._mask_pixels = _LEAST_MASK_PIXELS
+        # A stream gives the same geometry and layout for every frame.
+        self._stream: tuple[Geometry, NDArray[np.int32], _Prepared, Latest] | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -75,10 +80,18 @@ class BoxDecoder(Everyday[_Prepared]):
 
     def __call__(self, outputs: Any, geometry: Geometry) -> Detections:
         """`outputs` is the model's: a list in the profile's order, or a mapping by name."""
+        if (stream := self._stream) and stream[0] is geometry and type(outputs) is list:
+            _, placement, prepared, latest = stream
+            results = [np.empty(shape, dtype) for shape, dtype in prepared.outputs]
+            if latest.repeat([*outputs, placement], results):
+                return _detections(results, prepared.extras, 0, geometry)
         if type(geometry) is not Geometry:
             raise _not_a_geometry(geometry, "geometry")
-        results, extras = self._run(self._arrays(outputs), geometry, _placement(geometry))
-        return _detections(results, extras, 0, geometry)
+        placement = _placement(geometry)
+        results, prepared = self._run(self._arrays(outputs), geometry, placement)
+        if self._runtime is None and prepared.plan.launch and "mask_pixels" not in prepared.extras:
+            self._stream = geometry, placement, prepared, Latest(prepared.plan.launch)
+        return _detections(results, prepared.extras, 0, geometry)
 
     def batch(self, outputs: Any, geometries: Iterable[Geometry]) -> list[Detections]:
         """The detections of each image of a batch. The geometries share one canvas."""
@@ -95,8 +108,8 @@ class BoxDecoder(Everyday[_Prepared]):
             _require_batch(heads, 0)
             return []
         placement = np.array([geometry.placement for geometry in geometries], np.int32)
-        results, extras = self._run(heads, geometries[0], placement)
-        return [_detections(results, extras, image, geometry) for image, geometry in enumerate(geometries)]
+        results, prepared = self._run(heads, geometries[0], placement)
+        return [_detections(results, prepared.extras, image, geometry) for image, geometry in enumerate(geometries)]
 
     def _arrays(self, outputs: Any) -> list[NDArray[Any]]:
         if type(outputs) is not list and not isinstance(outputs, list | tuple):
@@ -113,23 +126,23 @@ class BoxDecoder(Everyday[_Prepared]):
 
     def _run(
         self, heads: list[NDArray[Any]], geometry: Geometry, placement: NDArray[np.int32]
-    ) -> tuple[list[NDArray[Any]], list[str]]:
+    ) -> tuple[list[NDArray[Any]], _Prepared]:
         inputs, mask_pixels = [*heads, placement], self._mask_pixels
         while True:
             key: tuple[Any, ...] = (geometry.width, geometry.height, len(placement), mask_pixels)
             for head in heads:
                 key += (head.shape, head.strides, head.dtype)
-            run, outputs, extras = self._prepared.get(key) or self._prepare(key, inputs)
-            results = [np.empty(shape, dtype) for shape, dtype in outputs]
-            run(inputs, results)
-            if "mask_pixels" not in extras:
-                return results, extras
+            prepared = self._prepared.get(key) or self._prepare(key, inputs)
+            results = [np.empty(shape, dtype) for shape, dtype in prepared.outputs]
+            prepared.run(inputs, results)
+            if "mask_pixels" not in prepared.extras:
+                return results, prepared
             needed = int(window_sizes(results[-2]).sum(1, np.float64).max())
             room = max(1 << needed.bit_length(), _LEAST_MASK_PIXELS)
             if needed <= mask_pixels:
                 # Shrinking slowly spares a stream from decoding twice whenever its objects grow a little.
                 self._mask_pixels = min(mask_pixels, 2 * room)
-                return results, extras
+                return results, prepared
             mask_pixels = room
 
     def _prepare(self, key: tuple[Any, ...], inputs: Sequence[NDArray[Any]]) -> _Prepared:
@@ -143,10 +156,10 @@ class BoxDecoder(Everyday[_Prepared]):
         _require_batch(inputs, images)
         specs = [TensorSpec.of(array) for array in inputs]
         outputs = boxdecode.output_specs(specs, params)
-        run = self._runner(boxdecode.Request(specs, outputs, params))
+        plan = boxdecode.check_inference(boxdecode.Request(specs, outputs, params))
         arrays = [(spec.shape, numpy_dtype(spec.dtype)) for spec in outputs]
         extras = extra_outputs({part for head in heads for part in head.parts}, self._head.keypoint_score)
-        return self._remember(key, _Prepared(run, arrays, extras))
+        return self._remember(key, _Prepared(plan, self._runner(plan), arrays, extras))
 
 
 @functools.lru_cache(maxsize=256)

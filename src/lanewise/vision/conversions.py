@@ -12,7 +12,7 @@ from lanewise.contract.errors import Error
 from lanewise.ops import cast as cast_op
 from lanewise.ops import dequant, quant
 from lanewise.vision.places import HOST, place_of
-from lanewise.vision.recent_plans import recent_plan
+from lanewise.vision.recent_plans import latest_of, recent_plan
 
 
 def cast(x: Any, dtype: Any, out: Any = None, *, saturate: bool = False) -> Any:
@@ -49,9 +49,13 @@ def dequantize(
     return _convert(dequant.OPERATION, "q", q, out, names, dtype, scale, zero_point, axis)
 
 
-def _convert(
-    operation: Operation[Any], port: str, given: Any, out: Any, names: tuple[str, ...], dtype: Any, *values: Any
-) -> Any:
+def _convert(operation: Operation[Any], port: str, given: Any, out: Any, names: tuple[str, ...], *values: Any) -> Any:
+    try:
+        latest = None if out is None else latest_of(operation, *values)
+    except TypeError:
+        latest = None
+    if latest and latest.repeat((given,), (out,)):
+        return out
     is_plain = type(given) is np.ndarray and (out is None or type(out) is np.ndarray)
     place: Any = HOST if is_plain else place_of(given, out, operation.name)
     try:
@@ -59,11 +63,13 @@ def _convert(
         result = out if is_plain or out is None else place.view(out, "out")
         inputs = ((source.shape, source.dtype, source.strides),)
         outputs = None if out is None else ((result.shape, result.dtype, result.strides),)
-        plan = recent_plan(operation, inputs, outputs, names, dtype_name(dtype), *values)
+        plan = recent_plan(operation, inputs, outputs, names, dtype_name(values[0]), *values[1:])
         if out is None:
             result = place.empty(plan.request.outputs[0])
     except Error as error:
         error.operation = operation.name
         raise
     (operation if place is HOST else place).execute(plan, (source,), (result,))
+    if latest:
+        latest.launch = plan.launch
     return result if out is None else out

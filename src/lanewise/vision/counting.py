@@ -11,7 +11,7 @@ from lanewise.contract.spec import TensorSpec
 from lanewise.ops import histogram as histogram_op
 from lanewise.ops.histogram.plan import LEVELS
 from lanewise.vision.places import HOST, place_of
-from lanewise.vision.recent_plans import recent_plan
+from lanewise.vision.recent_plans import latest_of, recent_plan
 
 # By an image's rank, the indices that give it and its counts the axes that the operation takes.
 _NEW_AXES: dict[int, Any] = {2: ((None, ..., None), (None, None)), 3: (None, None), 4: (..., ...)}
@@ -38,7 +38,10 @@ def histogram(image: Any, out: Any = None) -> Any:
     image_axes, count_axes = _NEW_AXES[pixels.ndim]
     source, result = pixels[image_axes], counts[count_axes]
     operation = histogram_op.OPERATION
-    inputs, outputs = ((source.shape, source.dtype, source.strides),), ((result.shape, result.dtype, result.strides),)
-    plan = recent_plan(operation, inputs, outputs, ())
-    (operation if place is HOST else place).execute(plan, (source,), (result,))
+    latest = latest_of(operation)
+    if not (is_plain and latest.repeat((source,), (result,))):
+        forms = (source.shape, source.dtype, source.strides), (result.shape, result.dtype, result.strides)
+        plan = recent_plan(operation, forms[:1], forms[1:], ())
+        (operation if place is HOST else place).execute(plan, (source,), (result,))
+        latest.launch = plan.launch
     return counts if out is None else out

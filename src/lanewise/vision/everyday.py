@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 from lanewise.contract.errors import InvalidRequest
-from lanewise.contract.request import Request
+from lanewise.contract.plan import Plan
 from lanewise.vision.places import OnHost, place_named
 
 Run = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -39,15 +39,15 @@ class Everyday(Generic[PreparedT]):
         """An object like this one, with some keywords changed."""
         return type(self)(**{**self.settings, "target": self._target, "runtime": self._runtime, **changes})
 
-    def _runner(self, request: Request[Any]) -> Run:
+    def _runner(self, plan: Plan[Any]) -> Run:
         """Safe to call from several threads at once."""
         if not isinstance(self._place, OnHost):
-            return self._place.runner(request.implementation.check_inference(request))
-        if self._runtime is not None:
-            run: Run = self._runtime.prepare(request, target=self._target).run
-            return run
-        operation: Any = request.implementation
-        return functools.partial(operation.execute, operation.check_inference(request))
+            return self._place.runner(plan)
+        operation: Any = plan.request.implementation
+        if self._runtime is None:
+            return functools.partial(operation.execute, plan)
+        run: Run = self._runtime.prepare(operation.executable_of(plan, self._target)).run
+        return run
 
     def _remember(self, key: Hashable, prepared: PreparedT) -> PreparedT:
         """Keep `prepared`, in place of the oldest if there are too many. Planning again takes microseconds."""

@@ -116,7 +116,7 @@ class KeypointDecoder(Everyday[_Prepared]):
         outputs = superpoint.output_specs(inputs, self._params)
         shape, layout = heads[0].shape, self._params.head_layout
         inputs.append(TensorSpec((shape[0], len(PLACEMENT_FIELDS)), "int32"))
-        run = self._runner(superpoint.Request(inputs, outputs, self._params))
+        run = self._runner(superpoint.check_inference(superpoint.Request(inputs, outputs, self._params)))
         return _Prepared(run, outputs, shape[layout.index("h")], shape[layout.index("w")])
 
 

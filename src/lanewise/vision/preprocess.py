@@ -150,7 +150,7 @@ class Preprocess(Everyday[_Prepared]):
         outputs += [TensorSpec((job.images, len(PLACEMENT_FIELDS)), "int32")] if params.placement else []
         request = preproc.Request(specs, outputs, params)
         geometry = job.placement and _geometry(job.placement, job.width, job.height)
-        return _Prepared(self._runner(request), request, geometry)
+        return _Prepared(self._runner(preproc.check_inference(request)), request, geometry)
 
     def _common_canvas(self, sources: Sequence[Sequence[NDArray[Any]]]) -> preproc.Params:
         params = self._params

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise.authoring import Operation
-from lanewise.codegen.tiers import active_tier
 from lanewise.contract.errors import Error
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
+from lanewise.vision.latest import Latest
 
 _LONGEST_ARRAY = 4096
 
@@ -40,15 +40,26 @@ def recent_plan(
 
     The parameters' names and values come apart, since a key made of keywords is slower to find.
     """
-    tier = active_tier()
-    build = tier.name, tier.check_bounds
     try:
-        return _kept_plan(operation, inputs, outputs, build, names, *values)
+        return _kept_plan(operation, inputs, outputs, names, *values)
     except TypeError:
         values = tuple(map(_frozen, values))
     if _IMMUTABLE.issuperset(map(type, values)):
-        return _kept_plan(operation, inputs, outputs, build, names, *values)
+        return _kept_plan(operation, inputs, outputs, names, *values)
     return _new_plan(operation, inputs, outputs, names, values)
+
+
+@functools.lru_cache(maxsize=128, typed=True)
+def latest_of(operation: Operation[Any], dtype: Any = None, *values: Any) -> Latest:
+    """What last ran with these parameters. Raises `TypeError` unless they make a key."""
+    _require_immutable(values)
+    return Latest()
+
+
+def _require_immutable(values: tuple[Any, ...]) -> None:
+    if not _IMMUTABLE.issuperset(map(type, values)):
+        # A PyTorch tensor, for one, can be hashed and can still change.
+        raise TypeError("only values that cannot change make a key")
 
 
 def _frozen(value: Any) -> Any:
@@ -59,17 +70,9 @@ def _frozen(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=128, typed=True)
 def _kept_plan(
-    operation: Operation[Any],
-    inputs: _Forms,
-    outputs: _Forms | None,
-    build: object,
-    names: tuple[str, ...],
-    *values: Any,
+    operation: Operation[Any], inputs: _Forms, outputs: _Forms | None, names: tuple[str, ...], *values: Any
 ) -> Plan[Any]:
-    """`build` is in the key because a plan keeps the code with which it first ran."""
-    if not _IMMUTABLE.issuperset(map(type, values)):
-        # A PyTorch tensor, for one, can be hashed and can still change.
-        raise TypeError("only values that cannot change make a key")
+    _require_immutable(values)
     return _new_plan(operation, inputs, outputs, names, values)
 
 

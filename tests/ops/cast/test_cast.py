@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.codegen.tiers import host_tiers, use_tier
+from lanewise.codegen.tiers import host_tiers
 from lanewise.ops import cast
 from tests import harness
+from tests.harness.tiers import use_tier
 from tests.ops.cast import reference
 
 NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]

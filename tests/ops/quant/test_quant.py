@@ -135,3 +135,16 @@ def test_a_remembered_plan_never_serves_other_numbers():
     assert lw.quantize(x, scale, 0) == 1
     with pytest.raises(lw.InvalidRequest, match="zero_point has the wrong type"):
         lw.quantize(x, 3, 1.0)
+
+
+def test_a_repeated_call_with_out_follows_its_arguments():
+    x, out, scale = np.float32([6, 12, 18, 24]), np.zeros(4, np.int8), np.array(2, np.float32)
+    for given, divisor, offset in [(x, 2, 0), (x + 6, 2, 0), (x[::-1], 2, 0), (x, 3, 0), (x, 3, 1), (x, scale, 0)] * 2:
+        assert lw.quantize(given, divisor, offset, out=out).tolist() == (given / divisor + offset).tolist()
+        if divisor is scale:
+            scale[...] = 6
+    with pytest.raises(lw.InvalidRequest, match="zero_point has the wrong type"):
+        lw.quantize(x, 3, 1.0, out=out)
+    out.flags.writeable = False
+    with pytest.raises(lw.InvalidBinding, match="read-only"):
+        lw.quantize(x, 3, 1, out=out)

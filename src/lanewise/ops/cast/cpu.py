@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from lanewise import lang
 from lanewise.authoring import Access, Call, Plan, Program, Walk, WalkLayout, walk
 from lanewise.ops.cast.equations import convert
@@ -17,6 +19,6 @@ def kernel(call: Call, x_dtype: str, y_dtype: str, saturate: bool, access: tuple
     source, result = lang.element_type(x_dtype), lang.element_type(y_dtype)
     operands = [call.input(0, source).data, call.output(0, result).data]
     lanes = lang.native_lanes(lang.f32 if "strided" in access else result if result.bits == 8 else lang.f16)
-    walk(
-        call, call.constants(WalkLayout), access, operands, lambda x: convert(x, result, saturate=saturate), lanes=lanes
-    )
+    compute = functools.partial(convert, result=result, saturate=saturate)
+    is_one_instruction = {source, result} <= {lang.f32, lang.f16}
+    walk(call, call.constants(WalkLayout), access, operands, compute, lanes=lanes, prefetch=not is_one_instruction)

@@ -16,7 +16,7 @@ from lanewise.ops.boxdecode.sieve import Sieve
 # Streams that are read side by side: few enough for the prefetchers, and for one set of an eight-way cache.
 _PLANES = 8
 _GATHERED_ROWS = 8
-_ROWS_AHEAD = 32
+_ROWS_AHEAD, _WHOLE_ROWS_AHEAD = 32, 12
 
 
 class Scan:
@@ -64,6 +64,7 @@ class Scan:
             background = place.offset(self.background)[0] if self.form.has_background else None
             maxima = [lang.var(view) for view in self.sieve.views((place + last).load(lanes), background)]
             with lang.loop(0, last, lanes) as first:
+                (place + first).offset(self.step * _WHOLE_ROWS_AHEAD).prefetch()
                 views = self.sieve.views((place + first).load(lanes), background)
                 for maximum, view in zip(maxima, views, strict=True):
                     maximum.value = lang.maximum(maximum.value, view)

@@ -12,6 +12,9 @@ from lanewise.ops.preproc.color import normalised
 from lanewise.ops.preproc.cpu.picture import Levels, Span, block_lanes, column_order
 from lanewise.ops.preproc.settings import Writing
 
+# A store waits for its line to be read. Streaming stores would not, but they take the tensor out of the model's cache.
+_BYTES_AHEAD = 512
+
 
 class Canvas:
     def __init__(self, call: Call, constants: Any, writing: Writing) -> None:
@@ -93,7 +96,9 @@ class Canvas:
             vectors = elements(block)
             merged = [lang.interleave(*vectors)] if self._writing.is_interleaved else vectors
             for target, vector in zip(targets, merged, strict=True):
-                (target.value + span.offset(block) * self._pixel).store(vector)
+                place = target.value + span.offset(block) * self._pixel
+                place.offset(_BYTES_AHEAD).prefetch(vector.type.size)
+                place.store(vector)
         with lang.when(is_short, likely=False):
             for number, plane in enumerate(planes):
                 lang.copy_bytes(plane, stack + number * lanes, i64(span.pixels * self._pixel * self._element.size))

@@ -84,8 +84,7 @@ class SourceRows:
         last = self._count * max(plane.form.step, 0) - part
 
         def prefetch(k: Value) -> None:
-            for line in range(0, part, 64):
-                (start + (lang.minimum(part * k, last) + line)).prefetch(level=2)
+            (start + lang.minimum(part * k, last)).prefetch(part, level=2)
 
         return prefetch
 
