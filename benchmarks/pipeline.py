@@ -104,8 +104,9 @@ def pipeline(name, file, width, height, with_model):
 
 
 def seconds_in_new_process(setup, timed, cache):
+    """With the bytecode that an installed package has, even where a checkout is kept free of it."""
     code = f"import time\n{setup}\nstart = time.perf_counter()\n{timed}\nprint(time.perf_counter() - start)"
-    environment = os.environ | {"LANEWISE_CACHE_DIR": cache}
+    environment = os.environ | {"LANEWISE_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
     return float(subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True).stdout)
 
 
@@ -134,9 +135,10 @@ FIRST_CALLS = {
 
 @case("startup/first-tensor")
 def first_tensor(runs=5):
-    """Importing NumPy and LLVM counts. The first run fills the cache."""
+    """Importing NumPy and LLVM counts. The first timed run fills the cache."""
     program = IMPORTS + "\n{}({})".format(*FIRST_CALLS["preproc"])
     with tempfile.TemporaryDirectory() as cache:
+        seconds_in_new_process("", program, f"{cache}/for-the-bytecode")
         cold, *warm = (seconds_in_new_process("", program, cache) for _ in range(1 + runs))
     return [Figure("warm cache", statistics.median(warm), "s"), Figure("empty cache", cold, "s")]
 

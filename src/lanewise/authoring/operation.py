@@ -130,11 +130,8 @@ class Operation(Generic[ParamsT]):
         self, plan: Plan[Any], inputs: Sequence[Any], outputs: Sequence[Any], *, context: Context | None = None
     ) -> None:
         """Check the buffers and run on this thread. Without a `context`, any scratch is allocated for the call."""
-        try:
-            launch = plan.launch
-            if launch.operation is not self.name:
-                launch = self.launch_of(plan)
-        except AttributeError:
+        launch = plan.launch if type(plan) is Plan else None
+        if launch is None or launch.operation is not self.name:
             launch = self.launch_of(plan)
         if context is None:
             status = launch.execute(launch.descriptor, inputs, outputs, None)

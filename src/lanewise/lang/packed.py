@@ -8,7 +8,7 @@ from lanewise.contract.errors import KernelError
 from lanewise.lang import trace
 from lanewise.lang.arithmetic import clamp, minimum
 from lanewise.lang.intrinsics import intrinsic, lanewise_intrinsic
-from lanewise.lang.shuffles import by_register, deinterleave
+from lanewise.lang.shuffles import by_register, concat, deinterleave, split
 from lanewise.lang.types import Type, i8, i16, i32, integer_type, u8, u16
 from lanewise.lang.values import Operand, Value, require, unify
 
@@ -94,5 +94,9 @@ def narrow_saturating(value: Value, element: Type) -> Value:
     require(value, "narrow_saturating", "signed", "unsigned")
     if not element.is_integer or element.bits >= value.type.bits:
         raise KernelError(f"`narrow_saturating` goes to a narrower integer, got {value.type} to {element}")
+    if trace.target().family == "arm" and value.type.element == i32 and element.bits == 8 and value.lanes in (8, 16):
+        # LLVM finds the saturating instructions only for one halving at a time.
+        halves = [intrinsic("aarch64.neon.sqxtn.v4i16", i16.x(4), part) for part in split(value, value.lanes // 4)]
+        value = concat(*halves)
     least, greatest = element.limits
     return (clamp(value, least, greatest) if value.type.kind == "signed" else minimum(value, greatest)).to(element)
