@@ -23,7 +23,7 @@ from tests.lang.evaluation import instructions
         (lambda x: lang.compress(x, x > 0), [f32.x(16)], "avx512", ("vpcompressd", "vcompressps")),
         (lambda x: lang.narrow_saturating(x, u8), [i16.x(32)], "avx2", "vpackuswb"),
         (lambda x: lang.narrow_saturating(x, i16), [i32.x(4)], "neon", "sqxtn"),
-        (lambda x: lang.narrow_saturating(x, u8), [i32.x(16)], "neon", "sqxtun"),
+        (lambda x: lang.narrow_saturating(x, u8), [i32.x(8)], "neon", "sqxtun"),
         (lambda x: x.to(i32), [f32.x(8)], "avx2", "vcvttps2dq"),
     ],
 )
