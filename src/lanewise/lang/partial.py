@@ -16,9 +16,9 @@ from lanewise.lang.values import Traced, Value, assign, coerce, define, require
 from lanewise.lang.variables import var
 
 
-def _has_masked_moves(vector: Type) -> bool:
-    target = trace.target()
-    return target.has("avx512bw") or (target.has("avx2") and vector.bits >= 32)
+def _has_slow_masked_moves(vector: Type) -> bool:
+    """Those of avx2 take tens of cycles on some AMD cores, so they are kept for the true tails."""
+    return trace.target().has("avx2") and vector.bits >= 32
 
 
 def _first_lanes(vector: Type, count: Value) -> Value:
@@ -42,16 +42,23 @@ def load_first(pointer: Pointer, vector: Type, count: Value, fill: Any) -> Value
         return _load_lane_by_lane(pointer, vector, count, fill)
     source, count = _touched(pointer, vector, count)
     rest = Value(vector, "zeroinitializer") if fill is None else coerce(fill, vector)
-    if _has_masked_moves(vector):
+
+    def masked() -> Value:
         return intrinsic(f"masked.load.{vector.suffix}.p0", vector, source, _first_lanes(vector, count), rest)
+
+    if trace.target().has("avx512bw"):
+        return masked()
     result = var(vector, rest)
     with when(count == vector.lanes):
         result.value = define(vector, f"load {vector.ir}, {source.typed}, align 1")
     with otherwise():
-        staged = local(vector)
-        staged[0] = rest
-        effect("memcpy.p0.p0.i64", staged, source, count * vector.element.size, boolean(False))
-        result.value = staged[0]
+        if _has_slow_masked_moves(vector):
+            result.value = masked()
+        else:
+            staged = local(vector)
+            staged[0] = rest
+            effect("memcpy.p0.p0.i64", staged, source, count * vector.element.size, boolean(False))
+            result.value = staged[0]
     loaded: Value = result.value
     return loaded
 
@@ -76,11 +83,10 @@ def store_first(pointer: Pointer, value: Value, count: Value) -> None:
     if trace.target().has("avx512bw"):
         effect(f"masked.store.{vector.suffix}.p0", value, destination, _first_lanes(vector, count))
         return
-    # AMD's masked store for avx2 takes tens of cycles, so it is kept for the true tails.
     with when(count == vector.lanes):
         trace.emit(f"store {value.typed}, {destination.typed}, align 1")
     with otherwise():
-        if _has_masked_moves(vector):
+        if _has_slow_masked_moves(vector):
             effect(f"masked.store.{vector.suffix}.p0", value, destination, _first_lanes(vector, count))
         else:
             staged = local(vector)
