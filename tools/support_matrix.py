@@ -22,7 +22,7 @@ PAGE = ROOT / "docs/support.md"
 # No test can tell which machines the suite has passed on. Add a tier, or a GPU's name, after such a run.
 TIERS_RUN_ON_HARDWARE = ("baseline", "avx2")
 GPUS_RUN_ON = ()
-WITHOUT_HARDWARE = {"avx512": "compiled; stand-in", "neon": "emulated"}
+WITHOUT_HARDWARE = {"avx512": "replayed", "neon": "emulated"}
 
 TEXT = """\
 # Support matrix
@@ -38,8 +38,8 @@ How far each operation has been checked on each target. No level stands for anot
 | --- | --- |
 | Host contract | A refused call writes nothing, a successful one allocates nothing, and plans pickle. |
 | hardware | On a processor with this [tier](architecture.md#cpu-tiers), results agree with an independent reference. |
-| compiled; stand-in | LLVM compiles the kernels, but that machine code has not run. Their traces give the same bits \
-[through a stand-in](architecture.md#how-operations-are-tested). `make test` runs the real code on a host that can. |
+| replayed | `make test-avx512` [replays the tests' calls](architecture.md#how-operations-are-tested) with this tier's \
+machine code under Bochs. No such processor has run it; `make test` does so on a host that can. |
 | emulated | `make test-arm` runs the tests on AArch64 under qemu. No Arm processor has run them. |
 | Timed | [Performance](performance.md) has figures, and names the processor and tier. |
 
