@@ -51,10 +51,11 @@ def test_bad_arguments_are_named(change, field):
     assert (refusal.value.operation, refusal.value.field) == ("nms", field)
 
 
-def test_a_plan_is_kept_for_each_build(monkeypatch):
+def test_a_plan_is_kept_until_the_tier_changes(monkeypatch):
     plans, tier = [], host_tiers()[-1]
     monkeypatch.setattr(nms, "execute", lambda plan, inputs, outputs: (plans.append(plan), outputs[1].fill(0)))
-    for build in (tier, replace(tier, check_bounds=True), tier):
+    for build in (tier, replace(tier, check_bounds=True)):
         with use_tier(build):
             lw.nms(BOXES, SCORES)
-    assert plans[0] is plans[2] is not plans[1]
+            lw.nms(BOXES[1:], SCORES[1:])
+    assert plans[0] is plans[1] is not plans[2] is plans[3]
