@@ -15,6 +15,8 @@ from lanewise.ops.nms.workspace import WIDTH, Workspace, boxes_of
 _FEW = 768
 
 
+# Traced into a decoder, it makes one function so long that LLVM needs half as long again to compile it.
+@lang.function
 def suppress(space: Workspace, count: Value, threshold: Value, limit: Value) -> Value:
     """Writes the ranks that survive, out of `count`, to `space.kept`. Returns their number, or `limit + 1` if more."""
     kept = lang.var(i64, 0)
