@@ -18,7 +18,9 @@ def program(plan: Plan[Walk]) -> Program:
 def kernel(call: Call, x_dtype: str, y_dtype: str, saturate: bool, access: tuple[Access, ...]) -> None:
     source, result = lang.element_type(x_dtype), lang.element_type(y_dtype)
     operands = [call.input(0, source).data, call.output(0, result).data]
-    lanes = lang.native_lanes(lang.f32 if "strided" in access else result if result.bits == 8 else lang.f16)
-    compute = functools.partial(convert, result=result, saturate=saturate)
     is_one_instruction = {source, result} <= {lang.f32, lang.f16}
+    # Long steps fill a vector with bytes, and hide the loop's own instructions beside a single conversion.
+    takes_long_steps = is_one_instruction or result.bits == 8
+    lanes = lang.native_lanes(lang.f32 if "strided" in access else lang.u8 if takes_long_steps else lang.f16)
+    compute = functools.partial(convert, result=result, saturate=saturate)
     walk(call, call.constants(WalkLayout), access, operands, compute, lanes=lanes, prefetch=not is_one_instruction)
