@@ -127,6 +127,19 @@ def test_an_unknown_tier_or_processor_is_named(monkeypatch):
     monkeypatch.setenv("LANEWISE_CPU_TIER", "sse9")
     with use_tier(None), pytest.raises(lw.UnsupportedTarget, match="LANEWISE_CPU_TIER must be one of"):
         active_tier()
-    monkeypatch.setattr(tiers.platform, "machine", lambda: "riscv64")
+    monkeypatch.setattr(tiers, "machine", lambda: "riscv64")
     with pytest.raises(lw.UnsupportedTarget, match="riscv64"):
         host_tiers.__wrapped__()
+
+
+def test_windows_on_arm_runs_a_python_for_x86_and_refuses_its_own(monkeypatch):
+    monkeypatch.setattr(tiers, "HOST", "windows")
+    monkeypatch.setattr(tiers.llvm_library, "host_features", lambda: set(tiers.TIERS["baseline"].features))
+    monkeypatch.setenv("PROCESSOR_ARCHITEW6432", "ARM64")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(sys, "version", "3.12.10 (main) [MSC v.1943 64 bit (AMD64)]")
+        assert [tier.name for tier in host_tiers.__wrapped__()] == ["baseline"]
+        patch.setattr(sys, "version", "3.12.10 (main) [MSC v.1943 64 bit (ARM64)]")
+        with pytest.raises(lw.UnsupportedTarget, match="Windows for Arm, kernels need a Python that is built for x86"):
+            host_tiers.__wrapped__()

@@ -183,7 +183,7 @@ sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
 tensor, _ = pre(np.full((9, 9, 3), 7, np.uint8))
 sys.setprofile(None)
 # Elsewhere, LLVM does the linking.
-is_x86 = platform.machine() in ("x86_64", "AMD64") and sys.platform != "darwin"
+is_x86 = platform.machine() in ("x86_64", "AMD64")
 print(tensor.mean(), "load_traced" in called, "tracing" in called, is_x86 and "llvmlite.binding" in sys.modules)
 """
     python(script)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import platform
 from dataclasses import replace
 
 from lanewise.codegen import llvm_library
 from lanewise.codegen.target import Target
 from lanewise.contract.errors import UnsupportedTarget
 from lanewise.contract.first_use import once
-from lanewise.system import HOST
+from lanewise.system import HOST, machine
 from lanewise.system.abis import ABIS, loadable_triple
 
 _X86 = ABIS["linux"].triples["x86"]
@@ -36,16 +35,18 @@ _chosen: Target | None = None
 @once
 def host_tiers() -> tuple[Target, ...]:
     """The tiers that this processor can run, narrowest first."""
-    machine = platform.machine().lower()
-    if machine in ("aarch64", "arm64"):
+    processor = machine()
+    if processor in ("aarch64", "arm64"):
+        if "arm" not in ABIS[HOST].triples:
+            raise UnsupportedTarget(f"on {ABIS[HOST].title} for Arm, kernels need a Python that is built for x86-64")
         tiers = [TIERS["neon"]]
-    elif machine in ("x86_64", "amd64"):
+    elif processor in ("x86_64", "amd64"):
         present = llvm_library.host_features()
         tiers = [tier for tier in TIERS.values() if tier.family == "x86" and present.issuperset(tier.features)]
     else:
         tiers = []
     if not tiers:
-        raise UnsupportedTarget(f"kernels need an x86-64-v2 or AArch64 processor, and this {machine} is neither")
+        raise UnsupportedTarget(f"kernels need an x86-64-v2 or AArch64 processor, and this {processor} is neither")
     return tuple(replace(tier, system=HOST, triple=loadable_triple(HOST, tier.family)) for tier in tiers)
 
 

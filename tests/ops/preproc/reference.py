@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 # On Arm, OpenCV's linear resize rounds differently.
-IS_X86 = platform.machine() == "x86_64"
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
 OPENCV = {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST, "area": cv2.INTER_AREA, "cubic": cv2.INTER_CUBIC}
 PILLOW = {"pil_bilinear": Image.BILINEAR, "pil_bicubic": Image.BICUBIC, "pil_lanczos": Image.LANCZOS}
 PACKED = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2], "bgra": [2, 1, 0], "gray": [0, 0, 0]}
