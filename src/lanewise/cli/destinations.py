@@ -11,6 +11,7 @@ import io
 import itertools
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -100,7 +101,8 @@ def _shortened(stem: str, size: int) -> str:
 
 
 def _real_name(path: Path) -> str:
-    return os.path.realpath(path).casefold()
+    # To macOS, an accent that is part of its letter and one that follows it make the same name.
+    return unicodedata.normalize("NFD", os.path.realpath(path)).casefold()
 
 
 def _identities(path: Path) -> set[object]:

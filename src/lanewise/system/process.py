@@ -36,11 +36,16 @@ def deferring_interrupts() -> Iterator[None]:
 
 
 def command_line() -> list[str]:
-    """The arguments after the program's name. Windows' shells leave `*` and `?` for the program to expand."""
+    """The arguments after the program's name. Windows' shells leave `~`, `*` and `?` for the program to expand."""
     if sys.platform == "win32":
-        return [name for argument in sys.argv[1:] for name in expand_wildcards(argument)]
+        return [name for argument in sys.argv[1:] for name in expand_wildcards(_expand_home(argument))]
     else:
         return sys.argv[1:]
+
+
+def _expand_home(argument: str) -> str:
+    # Any other name may start with a tilde, and `expanduser` would take it for a user's.
+    return os.path.expanduser(argument) if argument[:2] in ("~", "~/", "~\\") else argument
 
 
 def expand_wildcards(argument: str) -> list[str]:
