@@ -18,6 +18,10 @@ def linux_only(what):
     return pytest.mark.skipif(sys.platform != "linux", reason=f"only Linux has {what}")
 
 
+def windows_only(what):
+    return pytest.mark.skipif(not IS_WINDOWS, reason=f"only Windows has {what}")
+
+
 def let_everyone_write(folder):
     if not IS_WINDOWS:
         folder.chmod(0o777)

@@ -1,5 +1,6 @@
 """How the commands find their inputs and keep their outputs."""
 
+import ctypes
 import os
 import shutil
 import signal
@@ -17,7 +18,7 @@ from lanewise.cli import destinations, reports
 from lanewise.media import images
 from tests.cli.stand_ins import save_detector, save_photo
 from tests.media.clips import decoded, packet_spans, pictures, save_clip
-from tests.systems import IS_WINDOWS, linux_only, posix_only, room_for
+from tests.systems import IS_WINDOWS, linux_only, posix_only, room_for, windows_only
 
 PREPROCESS = "preprocess -p yolov8 --set width=32 --set height=32"
 
@@ -146,6 +147,22 @@ def test_a_tensor_that_the_user_changed_is_theirs(lanewise):
         assert [line["tensor"] for line in lanewise(f"{PREPROCESS} . -o . --json").lines] == ["a.npy"]
     np.save("a.npy", np.load("a.npy") + 1)
     assert [line["tensor"] for line in lanewise(f"{PREPROCESS} . -o . --json").lines] == ["a-2.npy"]
+
+
+@windows_only("an attribute that hides a file")
+def test_a_disks_recycle_bin_is_passed_over(detect):
+    for name in ("card/photo.png", "card/$RECYCLE.BIN/deleted.png"):
+        save_photo(name)
+    hidden_and_system = 0x2 | 0x4
+    assert ctypes.windll.kernel32.SetFileAttributesW("card/$RECYCLE.BIN", hidden_and_system)
+    result = detect("card")
+    assert (result.code, sources(result)) == (0, ["card/photo.png"]) and "1 (hidden): card/$RECYCLE.BIN" in result.err
+
+
+def test_names_that_macos_takes_for_one_get_two_outputs(tmp_path):
+    outputs = destinations.Destinations(tmp_path, [])
+    chosen = [outputs.choose(Path(name), ".npy")[0].name for name in ("caf\xe9.jpg", "cafe\u0301.jpg")]
+    assert chosen == ["caf\xe9.npy", "cafe\u0301-2.npy"]
 
 
 def test_inputs_of_one_name_cost_one_look_each(tmp_path, monkeypatch):

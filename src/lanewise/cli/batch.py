@@ -12,6 +12,7 @@ from lanewise.cli.destinations import is_own
 from lanewise.cli.output import complain, describe, progress_bars
 from lanewise.contract.errors import Error
 from lanewise.media import images, video
+from lanewise.system.files import is_hidden
 
 ItemT = TypeVar("ItemT")
 
@@ -110,7 +111,7 @@ class Batch:
             for entry in self._entries(folder):
                 path = folder / entry.name
                 try:
-                    if entry.name.startswith("."):
+                    if is_hidden(entry):
                         self._pass_over(path, _HIDDEN)
                     elif entry.is_dir():
                         (waiting.append if entry.is_symlink() else waiting.appendleft)(path)

@@ -107,7 +107,7 @@ class VideoWriter:
         self._tick = 1 / (rate * ticks_a_frame)
         self._step = 1 / rate
         with ExitStack() as resources:
-            draft = resources.enter_context(replacing(path))
+            draft = resources.enter_context(replacing(path, keeps_whole_draft=True))
             draft.touch()
             self._output = self._av.open(
                 f"file:{draft}", "w", format=self._kind.format, container_options=_MUXER_OPTIONS

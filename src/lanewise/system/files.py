@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -16,31 +18,60 @@ LIBRARIES_SHARE_DESCRIPTORS = sys.platform != "win32"
 """Whether a file's number means the same to every C library in the process. On Windows each C runtime has its own."""
 
 _LONGEST_SUFFIX = 16
+# Windows cannot rename a file that is open, and its virus scanner and indexer open each new one for a moment.
+_RENAME_PAUSES = (0.01, 0.04, 0.15, 0.3, 0.5) if sys.platform == "win32" else ()
 
 
 @contextmanager
-def replacing(file: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `file` if the block succeeds. A link is followed, and permissions are kept."""
+def replacing(file: Path, *, keeps_whole_draft: bool = False) -> Iterator[Path]:
+    """A path to write to, which becomes `file` if the block succeeds. A link is followed, and permissions are kept.
+
+    `keeps_whole_draft` is for what cannot be made again: if `file` will not give way, the error names the draft.
+    """
     if file.exists() and not file.is_file():
         yield file
         return
     target = file.resolve()
     draft = target.with_name(f".lanewise-{os.urandom(6).hex()}{file.suffix[:_LONGEST_SUFFIX]}")
+    is_kept = False
     try:
         yield draft
+        is_kept = keeps_whole_draft
         if target.exists():
             draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        draft.replace(target)
+        _rename(draft, target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):
             raise
-        raise OSError(error.errno, error.strerror, str(file)) from None
+        whereabouts = f"; the new file is kept as {draft}" if is_kept and draft.exists() else ""
+        raise OSError(error.errno, f"{error.strerror}{whereabouts}", str(file)) from None
     finally:
-        with suppress(OSError):
-            # Windows will not delete a file that is read-only.
-            if sys.platform == "win32":
-                draft.chmod(stat.S_IWRITE)
-            draft.unlink()
+        if not is_kept:
+            _delete(draft)
+
+
+def _rename(draft: Path, target: Path) -> None:
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    try:
+        draft.replace(target)
+    except PermissionError:
+        # Windows says only "Access is denied".
+        if sys.platform == "win32" and target.exists():
+            cause = "open in a program, or protected" if os.access(target, os.W_OK) else "read-only"
+            raise PermissionError(errno.EACCES, f"cannot be replaced, as it is {cause}") from None
+        raise
+
+
+def _delete(draft: Path) -> None:
+    with suppress(OSError):
+        # Windows will not delete a file that is read-only.
+        if sys.platform == "win32":
+            draft.chmod(stat.S_IWRITE)
+        draft.unlink()
 
 
 @contextmanager
@@ -53,6 +84,13 @@ def mapping() -> Iterator[None]:
         if getattr(error, "winerror", None) == not_enough_memory:
             raise ValueError("mmap length is greater than file size") from None
         raise
+
+
+def is_hidden(entry: os.DirEntry[str]) -> bool:
+    """By a dot before its name, or on Windows by an attribute, which every disk's recycle bin has."""
+    if sys.platform == "win32" and entry.stat(follow_symlinks=False).st_file_attributes & stat.FILE_ATTRIBUTE_HIDDEN:
+        return True
+    return entry.name.startswith(".")
 
 
 def longest_name(folder: Path) -> int:
