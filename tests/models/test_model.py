@@ -211,12 +211,54 @@ def test_a_copy_needs_neither_the_file_nor_the_runtime(tmp_path):
     assert pickle.loads(copies[0]).labels == {0: "a", 1: "b"} and "score=0.05" in repr(from_file)
 
 
-def test_weights_in_a_file_of_their_own_are_found(tmp_path):
+def save_with_separate_weights(path):
     head = planes(SCENE.boxes, SCENE.scores)
     ports = [("images", "f4", [1, 3, 96, 128])], [("output0", "f4", head.shape)]
     graph = onnx.load_from_string(onnx_model([("Abs", "head", "output0")], *ports, {"head": head}))
-    onnx.save(graph, tmp_path / "model.onnx", save_as_external_data=True, location="weights.bin")
-    assert (tmp_path / "weights.bin").exists() and len(lw.Model(tmp_path / "model.onnx")(red(9), source="rgb")) == 1
+    onnx.save(graph, path, save_as_external_data=True, location="weights.bin")
+
+
+def test_weights_in_a_file_of_their_own_are_found(tmp_path):
+    save_with_separate_weights(tmp_path / "model.onnx")
+    model = pickle.loads(pickle.dumps(lw.Model(tmp_path / "model.onnx")))
+    assert len(model(red(9), source="rgb")) == 1
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(lw.InvalidRequest, match=r"its weights are in 'weights\.bin', which is not beside it"):
+        lw.Model(tmp_path / "model.onnx")
+
+
+@posix_only("symbolic links")
+def test_the_hub_gives_weights_in_a_file_of_their_own(tmp_path, monkeypatch):
+    def download(repository, name):
+        """As in the hub's cache, a file is a link to a blob of another name."""
+        if not (stored := tmp_path / "hub" / name).exists():
+            raise huggingface_hub.errors.LocalEntryNotFoundError(name)
+        link, blob = tmp_path / "snapshot" / name, tmp_path / "blobs" / stored.name[::-1]
+        blob.write_bytes(stored.read_bytes())
+        link.symlink_to(blob)
+        return str(link)
+
+    for folder in ("hub/onnx", "snapshot/onnx", "blobs"):
+        (tmp_path / folder).mkdir(parents=True)
+    save_with_separate_weights(tmp_path / "hub/onnx/model.onnx")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert len(lw.Model("hf://acme/bugs")(red(9), source="rgb")) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b"version https://git-lfs.github.com/spec/v1\nsize 9\n", "git lfs pull"), (b"PK\3\4" + bytes(40), "export the")],
+)
+def test_a_file_that_stands_for_a_model_is_named(tmp_path, content, words):
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(lw.InvalidRequest, match=words):
+        lw.Model(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(("image", "words"), [(None, "cv2.imread gives None"), (["a.jpg"], "use batch")])
+def test_what_is_no_picture_is_not_asked_for_its_source(image, words):
+    with pytest.raises(lw.InvalidRequest, match=words):
+        lw.Model(brightness_detector(), preset="yolo26")(image)
 
 
 def run_in_child(model, picture, answers):

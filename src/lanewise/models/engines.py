@@ -161,8 +161,6 @@ class OnnxRuntime(Engine):
         options.intra_op_num_threads = threads or 0
         # Threads that go on spinning after a run would slow the reading and the decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if file.folder is not None:
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(file.folder))
         providers = [providers] if isinstance(providers, str) else providers or ["CPUExecutionProvider"]
         wanted = [each if isinstance(each, str) else each[0] for each in providers]
         if unknown := [name for name in wanted if name not in onnxruntime.get_all_providers()]:
@@ -170,7 +168,7 @@ class OnnxRuntime(Engine):
         # A list is an order of preference. If none of it can run, ONNX Runtime would quietly take the CPU.
         installed = onnxruntime.get_available_providers()
         usable = [each for each, name in zip(providers, wanted, strict=True) if name in installed]
-        session = onnxruntime.InferenceSession(file.content, options, providers=usable) if usable else None
+        session = onnxruntime.InferenceSession(file.path or file.content, options, providers=usable) if usable else None
         if session is None or not set(wanted) & set(session.get_providers()):
             message = f"ONNX Runtime cannot start {' or '.join(wanted)} here; this build has {', '.join(installed)}"
             raise UnsupportedTarget(message, field="providers")

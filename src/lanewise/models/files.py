@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, NoReturn
 
 from lanewise.contract.errors import InvalidRequest
@@ -16,6 +16,13 @@ CONFIG, PROCESSOR_CONFIG = "config.json", "preprocessor_config.json"
 
 _SUFFIXES = (".onnx", ".tflite")
 _USUAL_FILES = ("onnx/model.onnx", "model.onnx")
+# What people most often have in place of a model, by its first bytes.
+_NOT_MODELS = {
+    b"version https://git-lfs": "is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
+    b"PK\x03\x04": "is a zip archive, as PyTorch's and Keras's own files are; export the model to ONNX or TFLite",
+}
+# The key of a tensor's external data as protobuf writes it. A model without it need not be parsed.
+_LOCATION_KEY = b"\x0a\x08location"
 
 
 class ModelFile(NamedTuple):
@@ -23,8 +30,8 @@ class ModelFile(NamedTuple):
 
     name: str
     content: bytes
-    folder: Path | None = None
-    """Where an ONNX model's separate weights lie."""
+    path: Path | None = None
+    """Only for an ONNX model whose weights lie in other files, which ONNX Runtime finds from there."""
     configs: Mapping[str, bytes] = {}
     """Hugging Face's files, by name."""
 
@@ -32,9 +39,9 @@ class ModelFile(NamedTuple):
 def locate(name: str | os.PathLike[str]) -> ModelFile:
     """`name` is a file, a folder with one model, or `OWNER/REPOSITORY[/FILE]` on the hub."""
     if os.path.isdir(name):
-        return read_model(_only_model_in(Path(name)))
+        return _whole_model(_only_model_in(Path(name)))
     if os.path.exists(name):
-        return read_model(Path(name))
+        return _whole_model(Path(name))
     on_hub = parse_name(name)
     if on_hub is None:
         _refuse(f"{name}: no such file; give an .onnx or .tflite file, or OWNER/REPOSITORY on the Hugging Face hub")
@@ -48,7 +55,7 @@ def locate(name: str | os.PathLike[str]) -> ModelFile:
     except Exception as error:  # The hub's transports have no common base class.
         reason = str(error).strip().partition("\n")[0]
         _refuse(f"{name}: no such file, and the Hugging Face hub did not give it: {reason}")
-    return read_model(path)._replace(name=str(name))
+    return _whole_model(path)._replace(name=str(name))
 
 
 def read_model(path: Path) -> ModelFile:
@@ -61,7 +68,39 @@ def read_model(path: Path) -> ModelFile:
         for name in (CONFIG, PROCESSOR_CONFIG)
         if (home / name).is_file()
     }
-    return ModelFile(str(path), path.read_bytes(), folder, configs)
+    content = path.read_bytes()
+    return ModelFile(str(path), content, path.absolute() if _weight_files(content) else None, configs)
+
+
+def _whole_model(path: Path) -> ModelFile:
+    file = read_model(path)
+    for start, fault in _NOT_MODELS.items():
+        if file.content.startswith(start):
+            _refuse(f"{path}: {fault}")
+    if file.path and (missing := [name for name in _weight_files(file.content) if not (path.parent / name).exists()]):
+        _refuse(f"{path}: its weights are in {missing[0]!r}, which is not beside it; copy that file too")
+    return file
+
+
+def _weight_files(content: bytes) -> list[str]:
+    """The files in which an ONNX model keeps its weights, relative to its folder."""
+    if _LOCATION_KEY not in content:
+        return []
+    onnx = require("onnx")
+    try:
+        graph = onnx.load_from_string(content).graph
+    except Exception:  # Protobuf cannot parse it, and the engine will say so.
+        return []
+    return sorted(set(_locations(graph)))
+
+
+def _locations(graph: Any) -> Iterator[str]:
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
+        yield from (entry.value for entry in tensor.external_data if entry.key == "location")
+    for attribute in attributes:
+        if attribute.HasField("g"):
+            yield from _locations(attribute.g)
 
 
 def _refuse(message: str) -> NoReturn:
@@ -78,21 +117,28 @@ def _only_model_in(folder: Path) -> Path:
 
 
 def _download(hub: Any, repository: str, file: str | None) -> Path:
-    def fetch(*names: str) -> Path | None:
-        for name in names:
-            with suppress(require("huggingface_hub.errors").EntryNotFoundError):
-                return Path(hub.hf_hub_download(repository, name))
+    def fetch(name: str) -> Path | None:
+        with suppress(require("huggingface_hub.errors").EntryNotFoundError):
+            return Path(hub.hf_hub_download(repository, name))
         return None
 
     # The usual names come first because they need no listing, so a cached model works offline.
-    if (model := fetch(*([file] if file else _USUAL_FILES))) is None:
+    for name in [file] if file else _USUAL_FILES:
+        if model := fetch(name):
+            break
+    else:
         models = [name for name in hub.list_repo_files(repository) if name.endswith(_SUFFIXES)]
         if not models:
             _refuse(f"{repository}: has no .onnx or .tflite file; export the model and give its path")
         if file or len(models) > 1:
             _refuse(f"{repository}: add one of its files, as in {repository}/{' or '.join(models)}")
-        model = Path(hub.hf_hub_download(repository, models[0]))
+        name = models[0]
+        model = Path(hub.hf_hub_download(repository, name))
     # The hub's cache keeps a repository's layout, so these land where `read_model` looks.
     fetch(CONFIG)
     fetch(PROCESSOR_CONFIG)
+    for weights in map(PurePosixPath, _weight_files(model.read_bytes())):
+        if weights.is_absolute() or ".." in weights.parts:
+            _refuse(f"{repository}/{name}: its weights must lie in its own folder, not in {str(weights)!r}")
+        hub.hf_hub_download(repository, str(PurePosixPath(name).parent / weights))
     return model

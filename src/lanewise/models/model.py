@@ -320,6 +320,7 @@ class Model:
         if _is_video_frame(picture) or is_pil_image(picture):
             return self._pres[None]
         if (source := source or self._source) is None:
+            _require_pixels(picture)
             message = "an array does not say what its pixels are; pass source='bgr' for OpenCV's, or 'rgb', 'nv12', ..."
             raise InvalidRequest(message, field="source")
         if (pre := self._pres.get(source)) is None:
@@ -363,6 +364,13 @@ def _differ_in_units(first: Preset, second: Preset) -> bool:
     changed = {key for key in ours if ours[key] != theirs[key]}
     is_news = theirs.get("normalized") is None
     return is_news and bool(changed) and changed <= {"normalized", "normalized_keypoints"}
+
+
+def _require_pixels(picture: Any) -> None:
+    """Refuses what no `source` would make a picture. A tuple may be a frame's planes."""
+    if picture is None or isinstance(picture, list):
+        remedy = "cv2.imread gives None for a file that it cannot read" if picture is None else "for several, use batch"
+        raise InvalidRequest(f"image must be one picture, got {brief(picture)}; {remedy}", field="image")
 
 
 def _is_video_frame(picture: Any) -> bool:
