@@ -92,10 +92,11 @@ def test_coco_results_have_cocos_ids_or_those_of_the_annotations(detect):
     rows = json.loads(Path("out/results.json").read_text())
     assert rows[0] == {"image_id": 139, "category_id": 2, "bbox": [16, 48, 32, 32], "score": 0.875}
     assert [row["image_id"] for row in rows] == [139, 139, "a", "a"]
-    known = {"images": [{"id": 7, "file_name": "set/a.png"}], "categories": [{"id": 40, "name": "Person"}]}
+    known = {"images": [{"id": 7, "file_name": "set/a.png"}], "categories": [{"id": 40, "name": "Person\xa0"}]}
     Path("truth.json").write_text(json.dumps(known))
     result = detect("a.png 000139.png --labels coco --coco out/results.json --annotations truth.json")
     assert result.code == 1 and "000139.png: the annotations have no image" in result.err
+    assert "lacks 79 of the model's classes" in result.err
     assert [(row["image_id"], row["category_id"]) for row in json.loads(Path("out/results.json").read_text())] == [
         (7, 40)
     ]

@@ -51,6 +51,8 @@ CLEAR = [
     ("a.csv", ",name\n0,café\n1,traffic light\n2,no\n"),
     ("a.csv", ",0\n0,café\n1,traffic light\n2,no\n"),
     ("a.csv", ",name,id\n0,no,2\n1,café,0\n2,traffic light,1\n"),
+    ("a.csv", "colour,name,id\n#ff0000,café,0\n#00ff00,traffic light,1\n#0000ff,no,2\n"),
+    ("a.csv", "id,name\n0.0,café\n1.0,traffic light\n2.0,no\n"),
     ("a.csv", "label,name\n2,no\n0,café\n1,traffic light\n"),
     ("a.csv", "name,colour\ncafé,red\ntraffic light,green\nno,blue\n"),
     ("a.json", '["café", "traffic light", "no"]'),

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
-from lanewise.contract.errors import InvalidRequest
-from lanewise.models.labels import COCO, COCO_CATEGORY_IDS
+from lanewise.cli.output import complain
+from lanewise.contract.errors import InvalidRequest, brief
+from lanewise.models.labels import COCO, COCO_CATEGORY_IDS, name_key
 from lanewise.system.files import replacing
 from lanewise.vision.detections import Detections
 from lanewise.vision.frames import Frame
@@ -56,11 +57,13 @@ class CocoResults:
             raise InvalidRequest(f"{path}: not COCO annotations: {error}") from None
         if not labels:
             raise InvalidRequest(f"{path}: its categories are matched by name, but the model has none; give --labels")
-        ids = {category.name.casefold(): category.id for category in known.categories}
+        ids = {name_key(category.name): category.id for category in known.categories}
         # A class that the annotations lack cannot be judged, so its detections are left out.
-        self._categories = {number: ids[name.casefold()] for number, name in labels.items() if name.casefold() in ids}
+        self._categories = {number: ids[key] for number, name in labels.items() if (key := name_key(name)) in ids}
         if not self._categories:
             raise InvalidRequest(f"{path}: has none of the model's classes, such as {next(iter(labels.values()))!r}")
+        if lacking := [name for number, name in labels.items() if number not in self._categories]:
+            complain(f"{path}: lacks {len(lacking)} of the model's classes, so --coco leaves out {brief(lacking)}")
         self._images = {}
         for image in known.images:
             self._images.setdefault(Path(image.file_name).name, []).append(image)

@@ -28,13 +28,15 @@ _SYNTAX = re.compile(
     r"[{}\t|]|</|/>|::|:$|\w\s?=|^\[.*\]$|^(id|name|label): |[a-z]:\d"  # markup, settings and stray columns
     r"|\s#[0-9a-fA-F]{6}$|(\s\d{1,3}){3}$"  # a colour after the name
 )
+# A comment or Excel's choice of delimiter, but not a row that starts with a colour.
+_IGNORED_LINE = re.compile(r"\s*(sep=|#(?![0-9a-fA-F]{6}[\t;,|]))")
 _LONGEST_LINE = 1 << 12
 _USE_A_HEADER = "add a first line that calls the right columns id and name"
 _USE_JSON = 'give the names as a JSON list, such as ["cat", "dog"]'
 
 
 def from_lines(text: str, classes: int | None) -> dict[int, str]:
-    lines = [line for line in text.splitlines() if not line.lstrip().startswith(("#", "sep="))]
+    lines = [line for line in text.splitlines() if not _IGNORED_LINE.match(line)]
     lines = [line.partition(" # ")[0].strip(" ") for line in lines]
     filled = [line for line in lines if not _is_empty(line)]
     if not filled:
@@ -158,6 +160,8 @@ def _titled_columns(titles: list[str], rows: list[list[str]]) -> dict[int, str]:
         raise ValueError(f"the row {brief(long[0])} has more cells than the header; put names in double quotes")
     columns = _columns([row + [""] * (len(titles) - len(row)) for row in rows])
     ids = [columns[titles.index(title)] for title in _ID_TITLES if title in titles]
+    # pandas writes 3.0 for 3 in a column that once had a gap.
+    ids = [[cell.removesuffix(".0") for cell in column] for column in ids]
     named = [columns[titles.index(title)] for title in _NAME_TITLES if title in titles]
     # In "label,name" the label is a number.
     names = min(named, key=_is_numbers)

@@ -6,6 +6,7 @@ import ast
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from numbers import Integral
@@ -59,6 +60,11 @@ def labels_from(data: Any, classes: int | None) -> Labels:
     """The names in a list, in a mapping from class ids, or in a config that holds either."""
     with _refusing():
         return _from_data(data, classes)
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case, in spacing or in how their accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 @contextmanager

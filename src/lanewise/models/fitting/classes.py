@@ -14,7 +14,7 @@ import numpy as np
 from lanewise.contract.errors import InvalidRequest, brief
 from lanewise.models.catalog import FACE_PRESETS
 from lanewise.models.fitting.readings import Reading
-from lanewise.models.labels import Labels, labels_from
+from lanewise.models.labels import Labels, labels_from, name_key
 from lanewise.models.network import Network, refuse
 
 
@@ -46,7 +46,7 @@ def class_ids(wanted: Any, labels: Labels, classes: int | None) -> Any:
     for each in wanted:
         if not isinstance(each, str):
             ids.append(each)
-        elif named := [number for number, name in labels.items() if name.casefold() == each.strip().casefold()]:
+        elif named := [number for number, name in labels.items() if name_key(name) == name_key(each)]:
             ids += named
         else:
             refuse(f"keep_classes has {each!r}, {_instead_of(each, labels)}", "keep_classes")
