@@ -80,6 +80,28 @@ def test_bench_times_each_stage_that_it_can(lanewise):
     assert [lanewise(f"bench -p clip --frame {frame}").code for frame in ("big", "0x9")] == [2, 2]
 
 
+def test_bench_learns_the_preset_from_the_model(lanewise):
+    save_detector()
+    (line,) = lanewise("bench --model model.onnx --frame 64x48 --seconds 0 --json").lines
+    assert [*line["stages"]] == ["preprocess", "model", "decode"]
+    assert lanewise("bench").code == 2
+
+
+@pytest.mark.parametrize("source", ["p010", "gray16 --set window=0,1000"])
+def test_bench_makes_frames_of_sixteen_bits(lanewise, source):
+    assert lanewise(f"bench -p yolov8 --frame 64x48 --seconds 0 --source {source}").code == 0
+
+
+def test_preprocess_and_diff_read_sensor_counts_through_a_window(lanewise):
+    levels = skimage.data.camera()[:48, :64] // 4 + np.arange(64, dtype=np.uint8)
+    Image.fromarray(7800 + 2 * levels.astype(np.uint16)).save("thermal.png")
+    lw.preset("yolov8", source="gray16", window=(7800, 8310), width=64, height=48).save("mine.json")
+    for preset in ("mine.json", "yolov8 --set width=64 --set height=48 --set window=7800,8310"):
+        assert lanewise(f"preprocess thermal.png -o out -p {preset}").code == 0
+        np.testing.assert_array_equal(np.rint(255 * np.load("out/thermal.npy")[0]), [levels] * 3)
+        assert lanewise(f"diff thermal.png out/thermal.npy -p {preset}").code == 0
+
+
 def test_bench_takes_a_saved_presets_format(lanewise):
     lw.preset("yolov8", source="nv12", width=64, height=64).save("mine.json")
     assert lanewise("bench -p mine.json --frame 64x48 --seconds 0 --json").lines[0]["source"] == "nv12"

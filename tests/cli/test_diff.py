@@ -224,3 +224,13 @@ def test_the_formula_for_grey_is_named():
 def test_a_familys_own_rounding_is_named():
     pre = lw.Preprocess(source="rgb", width=128, height=128, fit="letterbox", pad=114, size_rounding="insightface")
     assert "by InsightFace's rule" in str(lw.diff(PHOTO, nchw(boxed((128, 86))), pre))
+
+
+@pytest.mark.parametrize(
+    ("preset", "mine"),
+    [("linear", "torch_bicubic"), ("pil_bicubic", "torch_bicubic"), ("torch_bilinear", "pil_bilinear")],
+)
+def test_pytorchs_filters_are_told_from_pillows(preset, mine):
+    pre = lw.Preprocess(source="rgb", width=224, height=224, resize=preset, scale=1 / 255)
+    report = lw.diff(PHOTO, pre.replace(resize=mine)(PHOTO)[0], pre)
+    assert (report.changes, report.remaining) == ({"resize": mine}, 0)

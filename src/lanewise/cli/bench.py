@@ -22,6 +22,7 @@ from lanewise.contract.extras import require
 from lanewise.models.catalog import CATALOG
 from lanewise.models.engines import open_engine
 from lanewise.models.fitting import fit
+from lanewise.models.fitting.recognition import recognised
 from lanewise.models.network import Network, on_host
 from lanewise.models.preset import Preset, assemble, recipe_of
 from lanewise.models.recipes import split
@@ -32,7 +33,7 @@ _MAX_NOISE_SIDE = 16384
 
 
 def bench_preset(
-    preset: str,
+    preset: str | None,
     changes: Mapping[str, Any],
     frame: str,
     model: str | None,
@@ -41,13 +42,18 @@ def bench_preset(
     target: str,
     as_json: bool,
 ) -> None:
-    """`frame` is a size or an image file."""
+    """`frame` is a size or an image file. Without a `preset`, it is the one that the `model` is taken for."""
+    network = None if model is None else Network(open_engine(model))
+    if preset is None:
+        if network is None:
+            raise typer.BadParameter("give one, or --model or --processor", param_hint="--preset")
+        preset = recognised(network, changes)
     if len(size := parse_shape(frame)) == 2:
         usual = {"source": "bgr"} if preset in CATALOG else {}
         source = choose_preset(preset, {**usual, **changes}).pre.settings["source"]
         width, height = size
         (spec,) = frame_specs(source, width, height)
-        pixels = np.random.default_rng(0).integers(0, 256, spec.shape, np.uint8)
+        pixels = np.random.default_rng(0).integers(0, np.iinfo(spec.dtype).max + 1, spec.shape, spec.dtype)
     elif Path(frame).exists():
         from lanewise.media.images import read_image
 
@@ -57,7 +63,6 @@ def bench_preset(
     else:
         _refuse_frame(frame)
     keywords = {**changes, "source": source}
-    network = None if model is None else Network(open_engine(model))
     recipe = recipe_of(preset)
     given = split(keywords, recipe)
     chosen = assemble(recipe, given, None if network is None else fit(recipe, given, network), network, target=target)
@@ -76,7 +81,7 @@ def bench_preset(
     print(f"{1 / sum(times['median'] for times in stages.values()):.0f} frames a second")
 
 
-def _time_stages(preset: Preset, frame: NDArray[np.uint8], network: Network | None, seconds: float) -> dict[str, Any]:
+def _time_stages(preset: Preset, frame: NDArray[Any], network: Network | None, seconds: float) -> dict[str, Any]:
     stages: dict[str, Any] = {}
 
     def measure(name: str, call: Callable[[], Any]) -> Any:

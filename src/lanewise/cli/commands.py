@@ -321,7 +321,7 @@ def bench(
 
     \b
         lanewise bench --preset yolov8 --frame 3840x2160 --source nv12
-        lanewise bench --preset yolox --model yolox_nano.onnx --frame street.jpg
+        lanewise bench --model yolox_nano.onnx --frame street.jpg
         lanewise bench --processor facebook/dinov2-small --set backend=pil
     """
     from lanewise.cli.bench import bench_preset, bench_processor
@@ -333,8 +333,6 @@ def bench(
             raise typer.BadParameter("takes no --preset, --model, --source or --target", param_hint="--processor")
         bench_processor(processor, keywords, frame, seconds=seconds, as_json=as_json)
         return
-    if preset is None:
-        raise typer.BadParameter("give one, or --processor", param_hint="--preset")
     bench_preset(preset, keywords, frame, model, seconds=seconds, target=target.value, as_json=as_json)
 
 

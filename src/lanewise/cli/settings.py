@@ -12,7 +12,7 @@ import typer
 
 from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.spec import TensorSpec
-from lanewise.models.preset import Preset, is_preset_file, preset
+from lanewise.models.preset import Preset, is_preset_file, preset, recipe_of
 from lanewise.vision.frames.specs import dense_frame_specs
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
@@ -20,6 +20,7 @@ _NOT_KEYWORDS = (
     *("name", "path", "session", "target", "runtime"),
     *("model", "preset", "labels", "tile", "tile_overlap", "providers", "threads"),
 )
+_WINDOW_KEYWORDS = ("window", "percentiles")
 _SHAPE = re.compile(r"[0-9]{1,15}( *[xX,] *[0-9]{1,15})*")
 
 
@@ -92,9 +93,10 @@ def choose_preset(name: str, changes: Mapping[str, Any], **context: Any) -> Pres
 
 
 def preset_for_files(name: str, changes: Mapping[str, Any], **context: Any) -> Preset:
-    """A preset for decoded files, whose format is not the user's to state."""
+    """A preset for decoded files, whose format is not the user's to state. Only gray16 can hold a window."""
     require_no_source(changes)
-    return choose_preset(name, {**changes, "source": "rgb"}, **context)
+    has_window = any(keywords.get(key) for keywords in (changes, recipe_of(name).pre) for key in _WINDOW_KEYWORDS)
+    return choose_preset(name, {**changes, "source": "gray16" if has_window else "rgb"}, **context)
 
 
 def require_no_source(changes: Mapping[str, Any]) -> None:

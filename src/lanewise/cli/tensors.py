@@ -24,6 +24,8 @@ from lanewise.vision.preprocess import Preprocess
 
 def save_tensors(pre: Preprocess, paths: Sequence[Path], folder: Path, as_json: bool) -> int:
     """Writes each image's tensor and its preview, and returns the exit code."""
+    window = {key: pre.settings[key] for key in ("window", "percentiles")}
+    pre = pre.replace(source="rgb", window=None, percentiles=None)
     params = preproc.Params.from_fields(pre.settings)
     if params.dtype == "bfloat16":
         raise InvalidRequest("a .npy file cannot record bfloat16; add --set dtype=float32", field="dtype")
@@ -31,7 +33,7 @@ def save_tensors(pre: Preprocess, paths: Sequence[Path], folder: Path, as_json: 
     destinations = Destinations(folder, batch.named)
 
     def save(source: Input) -> None:
-        tensor, geometry = pre(images.read_image(source.path))
+        tensor, geometry = pre(images.read_image(source.path, **window))
         saved, shown = save_array(destinations, source.name, tensor, _preview(tensor, params))
         if as_json:
             files = {"source": str(source.path), "tensor": str(saved), "preview": str(shown)}

@@ -20,6 +20,7 @@ from lanewise.media.drawing import rgb_of
 from lanewise.media.images import ImageSource, stored_image
 from lanewise.ops import preproc
 from lanewise.vision.frames import Frame
+from lanewise.vision.frames.windows import Window, window_keywords
 from lanewise.vision.keywords import changed_keywords
 from lanewise.vision.preprocess import Preprocess
 
@@ -44,12 +45,13 @@ def diff(
     if not isinstance(given, Preprocess):
         message = f"preset must be a Preprocess or a preset, as from lw.preset(name, source='rgb'); got {brief(preset)}"
         raise InvalidRequest(message, operation="diff", field="preset")
-    settings: dict[str, Any] = given.settings | {"source": "rgb"}
+    window = Window.of(given.settings["window"], given.settings["percentiles"])
+    settings: dict[str, Any] = given.settings | {"source": "rgb"} | window_keywords(None)
     if settings["patch"] is not None:
         message = "a tensor of patches cannot be compared; put the picture together, and pass a preset with patch=None"
         raise InvalidRequest(message, operation="diff", field="preset")
     pre = Preprocess(**settings)
-    photos, params = list(_photos(image)), preproc.Params.from_fields(pre.settings)
+    photos, params = list(_photos(image, window)), preproc.Params.from_fields(pre.settings)
     ours, _ = pre(photos[0].pixels)
     is_file = isinstance(tensor, str | os.PathLike)
     subject = os.fspath(tensor) if is_file else "the tensor"
@@ -76,12 +78,12 @@ def _rounding(dtype: np.dtype[Any]) -> float:
     return {"float16": 0.5, "bfloat16": 2.0}.get(dtype.name, SAME)
 
 
-def _photos(image: Any) -> Iterator[Photo]:
+def _photos(image: Any, window: Window | None) -> Iterator[Photo]:
     """The picture, and then the ways in which its file may have been misread."""
     if not isinstance(image, str | os.PathLike | bytes | bytearray) and not hasattr(image, "read"):
         yield Photo(rgb_of(image, "image", "diff"))
         return
-    with stored_image(image) as stored:
+    with stored_image(image, window=window) as stored:
         usual, unturned = stored.shown(), stored._replace(orientation=1).shown()
         misreadings = {
             "yours ignores the EXIF rotation; PIL.ImageOps.exif_transpose applies it": unturned,

@@ -29,6 +29,14 @@ _SAMPLES = 64
 _EXACT = 1e-6
 # A place that is wrong by a pixel leaves more than this.
 _CLOSE = 4e-4
+# Rounding to float32 leaves less than this.
+_FLOAT_NOISE = 1e-13
+# These round their weights differently, which changes so few pixels that samples miss them.
+_TWINS = {
+    f"{one}_{kind}": f"{other}_{kind}"
+    for one, other in itertools.permutations(("pil", "torch"))
+    for kind in ("bilinear", "bicubic", "lanczos")
+}
 _FINALISTS = 3
 _LONGEST_ZOOM = 1.5
 
@@ -146,6 +154,14 @@ class Search:
         self._last_resize: tuple[Any, Any] = None, None
 
     def best(self) -> Scored:
+        best = self._best_by_samples()
+        if (twin := _TWINS.get(best.candidate.resize)) is None:
+            return best
+        rival = best.candidate._replace(resize=twin)
+        ours, theirs = (self._fit(each, whole=True).unexplained for each in (best.candidate, rival))
+        return Scored(rival, self._fit(rival)) if theirs < ours / 2 - _FLOAT_NOISE else best
+
+    def _best_by_samples(self) -> Scored:
         plain = self._polished(self._guesses(*self._views[0]))
         if plain.fit.unexplained <= _CLOSE:
             return plain
@@ -205,9 +221,9 @@ class Search:
             self._last_resize = key, pre(photo.pixels)[0][0]
         return np.asarray(self._last_resize[1])
 
-    def _fit(self, candidate: Candidate) -> Fit:
+    def _fit(self, candidate: Candidate, *, whole: bool = False) -> Fit:
         resized, canvas, place = self._resized(candidate), candidate.reading.values, candidate.place
-        rows, columns = map(_samples, canvas.shape[:2])
+        rows, columns = (np.arange(side) if whole else _samples(side) for side in canvas.shape[:2])
         down, across = rows - place.top, columns - place.left
         has_row, has_column = (down >= 0) & (down < resized.shape[1]), (across >= 0) & (across < resized.shape[2])
         inside = (has_row[:, None] & has_column).ravel()
