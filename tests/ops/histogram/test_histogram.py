@@ -37,6 +37,13 @@ def test_every_width():
         check(noise(1, 3, 41, 1)[:, :, :width])
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_one_level_or_all_of_them_at_lengths_around_every_boundary(channels):
+    for width in (63, 64, 65, 127, 128, 129, 8191, 8192, 8193, 16385):
+        for levels in ([0], [64], [191], [255], range(256)):
+            check(np.resize(np.uint8(levels), (1, 1, width, channels)))
+
+
 @pytest.mark.parametrize(
     "view",
     [

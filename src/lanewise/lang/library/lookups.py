@@ -57,8 +57,10 @@ def lookup(table: Value, indices: Value) -> Value:
     target = trace.target()
     if target.has("avx512vbmi") and table.type.size <= 128:
         found = by_register(functools.partial(_permute_avx512, entries), positions)
-    elif target.has("avx2") and entries.type == u32.x(8):
+    elif target.has("avx2") and entries.type in (u32.x(8), u32.x(16)):
         found = by_register(functools.partial(_permute_avx2, entries), positions)
+    elif target.family == "arm" and unsigned == u32 and 16 <= table.type.size <= 64:
+        found = lookup(entries.view(u8), (positions * 0x04040404 + 0x03020100).view(u8)).view(positions.type)
     elif target.family != "nvptx" and unsigned == u8 and table.lanes >= 16:
         found = by_register(functools.partial(_lookup_bytes, entries), positions)
     else:
@@ -89,7 +91,9 @@ def _permute_avx512(table: Value, indices: Value) -> Value:
 
 
 def _permute_avx2(table: Value, indices: Value) -> Value:
-    return intrinsic("x86.avx2.permd", table.type, table, _repeated(indices, 8))[: indices.lanes]
+    wide = _repeated(indices, 8)
+    low, *high = (intrinsic("x86.avx2.permd", part.type, part, wide) for part in split(table, table.lanes // 8))
+    return (select((wide << 28).view(i32) < 0, high[0], low) if high else low)[: indices.lanes]
 
 
 def _lookup_bytes(table: Value, indices: Value) -> Value:

@@ -2,7 +2,7 @@
 
 Adding to a counter must wait for the last addition to it. So each of up to 16 bytes in a row has a table of its own,
 and even a constant image keeps that many additions in flight. A table of 16-bit levels is too large to have
-such copies, so those are counted straight into the output.
+such copies, so those are counted straight into the output. Where it can, `one_hot` counts bytes without any table.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from lanewise import lang
 from lanewise.authoring import Call, Plan, Program
 from lanewise.lang import Pointer, Value, i32, i64, u8, u16
+from lanewise.ops.histogram import one_hot
 from lanewise.ops.histogram.rows import LEVELS, WIDE_LEVELS, rows_of
 
 _TABLES = 16
@@ -20,6 +21,9 @@ _TABLES = 16
 _TABLE_PITCH = LEVELS + 16
 _BYTES_A_GRAIN = 1 << 17
 _WIDE_PIXELS = 4
+_MOST_STEP = 4
+_BYTES_AHEAD = 2048
+_LEAST_WIDTH = 16
 
 _Rows = lang.Record(height=i64, width=i64, pitch=i64, pixel_stride=i64)
 
@@ -31,6 +35,8 @@ class Chunk(NamedTuple):
     pixels: int
     is_packed: bool
     """Whether they are adjacent, so that a few wide loads fetch them."""
+    step: int
+    """The bytes from pixel to pixel if they are few and rows are long, so that a channel fills registers; or else 0."""
 
 
 def program(plan: Plan[None]) -> Program:
@@ -45,7 +51,8 @@ def program(plan: Plan[None]) -> Program:
     # Three channels take 12 tables, not 15, to make whole words.
     pixels = 4 if together == 3 else _TABLES // together
     is_packed = (together == 1 or channel_stride == 1) and (pixels == 1 or pixel_stride == together)
-    return Program(kernel, (Chunk(together, pixels, is_packed),), constants)
+    step = pixel_stride if 1 <= pixel_stride <= _MOST_STEP and width >= _LEAST_WIDTH else 0
+    return Program(kernel, (Chunk(together, pixels, is_packed, step),), constants)
 
 
 def wide_kernel(call: Call) -> None:
@@ -76,6 +83,10 @@ def kernel(call: Call, chunk: Chunk) -> None:
     channels = image.shape[3]
     area = rows.height * rows.width
     groups = lang.ceil_div(channels, chunk.channels)
+    count = _count_pixels
+    if chunk.step and one_hot.is_available():
+        count = _count_registers
+        chunk = chunk._replace(pixels=1)
     lang.zero_bytes(counts.data, batch * channels * (4 * LEVELS))
     with call.bands(batch * groups * area, grain=_BYTES_A_GRAIN // chunk.channels) as band:
         tables = lang.local(i32, chunk.channels * chunk.pixels * _TABLE_PITCH, align=64)
@@ -88,22 +99,48 @@ def kernel(call: Call, chunk: Chunk) -> None:
             start = lang.maximum(band.start - unit * area, 0)
             stop = lang.minimum(band.stop - unit * area, area)
             lang.zero_bytes(tables, 4 * chunk.channels * chunk.pixels * _TABLE_PITCH)
-            _count_pixels(tables, image.at(number, 0, 0, first), rows, image.strides[3], start, stop, chunk)
+            count(tables, image.at(number, 0, 0, first), rows, image.strides[3], start, stop, chunk)
             with lang.loop(first_new - first, chunk.channels) as channel:
                 totals = counts.at(number, first + channel)
                 _add_up(totals, tables + channel * _TABLE_PITCH, chunk, is_shared=stop - start < area)
 
 
+@lang.block
+def _each_row(rows: Any, start: Value, stop: Value) -> Iterator[tuple[Value, Value, Value]]:
+    """For a range of an image's pixels, runs the block for each row's offset and its range of columns."""
+    width = rows.width
+    with lang.loop(start // width, lang.ceil_div(stop, width)) as y:
+        yield y * rows.pitch, lang.maximum(start - y * width, 0), lang.minimum(stop - y * width, width)
+
+
+def _count_registers(
+    tables: Pointer, origin: Pointer, rows: Any, channel_stride: Value, start: Value, stop: Value, chunk: Chunk
+) -> None:
+    lanes, step = one_hot.LANES, chunk.step
+    counter = one_hot.Counter()
+    with lang.loop(start, stop, one_hot.MOST_PIXELS) as first, lang.loop(chunk.channels) as channel:
+        counter.clear()
+        with _each_row(rows, first, lang.minimum(first + one_hot.MOST_PIXELS, stop)) as (offset, left, right):
+            row = origin + (offset + channel * channel_stride)
+            # A whole load would pass the last pixel's byte, so the last register is always a partial one.
+            last = right - 1 - (right - 1 - left) % lanes
+            with lang.loop(left, last, lanes) as x:
+                (row + x * step).offset(_BYTES_AHEAD).prefetch(lanes * step)
+                counter.take((row + x * step).load(lanes * step)[::step])
+            size = (right - 1 - last) * step + 1
+            registers = [
+                (row + (last * step + at)).load(lanes, count=size - at) for at in range(0, lanes * step, lanes)
+            ]
+            counter.take(lang.concat(*registers)[::step], right - last)
+        counter.add_to(tables + channel * _TABLE_PITCH)
+
+
 def _count_pixels(
     tables: Pointer, origin: Pointer, rows: Any, channel_stride: Value, start: Value, stop: Value, chunk: Chunk
 ) -> None:
-    width = rows.width
-    pitch = rows.pitch
     pixel_stride = rows.pixel_stride
-    with lang.loop(start // width, lang.ceil_div(stop, width)) as y:
-        left = lang.maximum(start - y * width, 0)
-        right = lang.minimum(stop - y * width, width)
-        row = origin + y * pitch
+    with _each_row(rows, start, stop) as (offset, left, right):
+        row = origin + offset
         rest = right - (right - left) % chunk.pixels
         with lang.loop(left, rest, chunk.pixels) as x:
             _tally(tables, _levels(row + x * pixel_stride, pixel_stride, channel_stride, chunk))

@@ -17,6 +17,8 @@ MOST_LANES = 16
 _STRIP = 2048
 _PIXEL_LANES = 32
 
+Blend = Callable[[Value, Value, Value], Value]
+
 
 @lang.block
 def planes_in(band: Any, height: Value) -> Iterator[tuple[Value, Value, Value]]:
@@ -88,37 +90,69 @@ class Picker:
         return found
 
 
+class _AlongLines:
+    """Resamples lines for a strip of frame columns.
+
+    Where the map is not shrunk much, both taps of a register of columns lie within two registers of cells.
+    """
+
+    def __init__(self, across: Axis, left: Value, width: Value, blend: Blend) -> None:
+        self._lanes = lanes = lang.native_lanes(f32)
+        self._cells = across.cells
+        self._blend = blend
+        self._padded = (width + (_PIXEL_LANES - 1)) & -_PIXEL_LANES
+        self._taps = taps = Taps(*(lang.local(element, _STRIP, align=64) for element in (i32, i32, f32)))
+        taps.fill(across, left, width, self._padded)
+        self._starts = lang.local(i32, _STRIP // lanes)
+        reach = lang.var(i32, 0)
+        with lang.loop(0, self._padded, lanes) as x:
+            lowest = lang.minimum(taps.before[x], taps.before[x + (lanes - 1)])
+            highest = lang.maximum(taps.after[x], taps.after[x + (lanes - 1)])
+            self._starts[x // lanes] = lang.minimum(lowest, across.cells.to(i32) - 2 * lanes)
+            reach.value = lang.maximum(reach.value, highest - lowest)
+        self._is_near = (reach.value < 2 * lanes) & (across.cells >= 2 * lanes)
+
+    def __call__(self, cells: Pointer, resampled: Pointer) -> None:
+        lanes, taps = self._lanes, self._taps
+        count = self._padded
+        if lang.target().name != "baseline":
+            with lang.when(self._is_near), lang.loop(self._padded // lanes) as register:
+                x = register * lanes
+                start = self._starts[register]
+                near = (cells + start).load(2 * lanes)
+                first, second = (lang.lookup(near, (table + x).load(lanes) - start) for table in taps[:2])
+                (resampled + x).store(self._blend(first, second, (taps.fraction + x).load(lanes)))
+            count = lang.select(self._is_near, 0, count)
+        with lang.loop(0, count, lanes) as x:
+            first, second = (Picker(table + x, self._cells)(cells) for table in taps[:2])
+            (resampled + x).store(self._blend(first, second, (taps.fraction + x).load(lanes)))
+
+
 def resample(
     line_at: Callable[[Value], Pointer],
     across: Axis,
     down: Axis,
     rows: tuple[Value | int, Value],
     write: Callable[[Value, Value, Value, Value], None],
-    blend: Callable[[Value, Value, Value], Value] = lerp,
+    blend: Blend = lerp,
 ) -> None:
     """Resamples one channel for a range of the window's rows. `line_at(line)` gives a line's float32 cells.
 
     `write(y, x, values, count)` stores a vector, or `count` lanes if that is fewer. Some pixels are written twice.
     """
-    lanes = lang.native_lanes(f32)
-    taps = Taps(*(lang.local(element, _STRIP, align=64) for element in (i32, i32, f32)))
     # An even line of cells is kept in the first half and an odd one in the second, so moving down replaces only one.
     lines = lang.local(f32, 2 * _STRIP, align=64)
     cached = lang.local(i32, 2)
     with lang.loop(0, across.length, _STRIP) as left:
         width = lang.minimum(across.length - left, _STRIP)
-        padded = (width + (_PIXEL_LANES - 1)) & -_PIXEL_LANES
-        taps.fill(across, left, width, padded)
+        along_line = _AlongLines(across, left, width, blend)
         cached[0] = cached[1] = -1
         with lang.loop(*rows) as y:
             above, below, lower_fraction = down.taps(y)
             with lang.loop(above, below + 1) as line:
                 lang.next_iteration(cached[line & 1] == line)
                 cached[line & 1] = line
-                cells = line_at(line)
-                with lang.loop(0, padded, lanes) as x:
-                    first, second = (Picker(table + x, across.cells)(cells) for table in (taps.before, taps.after))
-                    (lines + (line & 1) * _STRIP + x).store(blend(first, second, (taps.fraction + x).load(lanes)))
+                along_line(line_at(line), lines + (line & 1) * _STRIP)
             top = lines + (above & 1) * _STRIP
             bottom = lines + (below & 1) * _STRIP
             with lang.loop(0, width, _PIXEL_LANES) as wanted:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lanewise.contract.errors import InvalidRequest, brief
-from lanewise.vision.detections.outlines import outlines
 
 
 class RunLengths(TypedDict):
@@ -60,10 +59,9 @@ class Masks(Sequence[NDArray[np.bool_]]):
         """
         if holes not in ("joined", "separate"):
             raise InvalidRequest(f"holes must be 'joined' or 'separate', got {brief(holes)}", field="holes")
-        return [
-            [ring + corner for ring in outlines(mask, join_holes=holes == "joined")]
-            for mask, corner in zip(self, self.window[:, :2], strict=True)
-        ]
+        from lanewise.vision.detections.outlines import outlines
+
+        return outlines(self.window, self._pixels, join_holes=holes == "joined")
 
     def rle(self) -> list[RunLengths]:
         """Each mask as COCO's run lengths over the whole frame, as `pycocotools.mask.encode` gives them, in text."""

@@ -11,9 +11,10 @@ import itertools
 from typing import Any
 
 from lanewise import lang
-from lanewise.lang import Pointer, Ptr, Value, i16, i32, i64, u8, u32
+from lanewise.lang import Pointer, Ptr, Value, i16, i32, i64, u32
 from lanewise.stages.pixels import filters
 from lanewise.stages.pixels.cpu import strips
+from lanewise.stages.pixels.cpu.down_first import DownFirst
 from lanewise.stages.pixels.cpu.rows import (
     MARGIN,
     MOST_LANES,
@@ -38,7 +39,6 @@ from lanewise.stages.pixels.cpu.weights import (
     largest_weight,
     levels_of,
     limb_count,
-    paired_limbs,
     tabulate,
 )
 from lanewise.stages.pixels.frames import MAX_SIDE
@@ -79,28 +79,6 @@ def _ring_rows(taps: Any, room: Room) -> Any:
     for shift in (1, 2, 4):
         mask |= mask >> shift
     return mask + 1
-
-
-def _folded(taps: filters.Taps, first: Value, last: Value) -> filters.Taps:
-    """The same taps for a source whose rows up to `first` are all alike, as are those from `last` on.
-
-    Each run of like rows becomes one tap with their total weight, so a box far larger than the frame stays cheap.
-    """
-    start = lang.clamp(taps.start, first, last)
-    length = lang.clamp(taps.start + taps.length - 1, first, last) - start + 1
-
-    def weight(k: Value) -> Value:
-        own = start + k - taps.start
-        total = lang.var(i32)
-        with lang.when(k < length):
-            first_tap = lang.select(k == 0, 0, own)
-            stop = lang.select(k == length - 1, taps.length, own + 1)
-            with lang.loop(first_tap, stop) as tap:
-                total.value += taps.weight(tap)
-        result: Value = total.value
-        return result
-
-    return filters.Taps(start, length, weight)
 
 
 class ManyTapRows:
@@ -169,12 +147,16 @@ class ManyTapRows:
         rows = strips.row_list()
         # Rows that are narrower than the scratch allows lie closer together.
         pitch = lang.minimum(round_up(self._source.size + 2 * MARGIN, 64), _strip_row_bytes(self._scratch.room))
+        if self._filter.may_go_down_first:
+            down = DownFirst(self._filter, self._picture, self._source, self._scratch, number * strip_rows())
+            with lang.when(self._goes_down_first):
+                down.prepare()
         with lang.loop(i64(strip_rows())) as k:
             y = lang.minimum(number * strip_rows() + k, self._strip_axis.source.to(i64) - 1)
             buffer = self._scratch.piece("strip_rows", k, pitch).offset(MARGIN)
             if self._filter.may_go_down_first:
                 with lang.when(self._goes_down_first):
-                    self._down_the_source(y.to(i32), buffer)
+                    down.resize_row(k, buffer)
                     rows[k] = buffer
                     lang.next_iteration()
             rows[k] = self._source.row_in(y, buffer)
@@ -306,34 +288,6 @@ class ManyTapRows:
             with lang.otherwise(), lang.loop(self._picture.visible.blocks) as block:
                 for k, total in enumerate(sums(done, count, block)):
                     earlier[block * self._block_registers + k] = total
-
-    def _down_the_source(self, index: Value, summed: Pointer) -> None:
-        """Resizes the source's own rows along y, into one row of the same layout."""
-        filter, source = self._filter, self._source
-        taps = filter.taps(index, self._picture.rows, self._y_bits, self._grows)
-        if source.is_padded:
-            taps = _folded(taps, *source.distinct_rows)
-        lanes = lang.native_lanes(u8)
-        earlier = self._scratch.part("sums", i32.x(strip_rows()))
-        with lang.loop(0, taps.length, 2) as k:
-            upper, lower = (source.row((taps.start + lang.minimum(k + n, taps.length - 1)).to(i64), n) for n in (0, 1))
-            limbs = [in_every_lane(both) for both in paired_limbs(filter, taps.weight(k), taps.weight(k + 1))]
-            with lang.loop(0, source.size, lanes) as x:
-                mixed = lang.interleave_blocks((upper + x).load(lanes), (lower + x).load(lanes))
-                sums = [WeightedSum(filter, half_level(self._y_bits)) for _ in range(4)]
-                kept = earlier + x // lanes * 4
-                with lang.when(k > 0):
-                    for quarter, each in enumerate(sums):
-                        each.limbs[0].value = kept[quarter]
-                for each, pairs in zip(sums, (wide for half in mixed for wide in lang.widen_blocks(half)), strict=True):
-                    each.add(pairs, limbs)
-                totals = [each.total for each in sums]
-                with lang.when(k + 2 >= taps.length):
-                    left, right = (levels_of(totals[n], totals[n + 1], self._y_bits, clip=False) for n in (0, 2))
-                    (summed + x).store(lang.narrow_blocks(left, right, u8))
-                with lang.otherwise():
-                    for quarter, total in enumerate(totals):
-                        kept[quarter] = total
 
 
 def _pairs_of_rows(left: Value, right: Value) -> list[Value]:

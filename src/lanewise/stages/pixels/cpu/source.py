@@ -137,6 +137,11 @@ class SourceRows:
         """Row y of the region. If it must be staged, it lasts until the next use of that buffer, 0 or 1."""
         return self.row_in(y, self._buffers[buffer])
 
+    def is_staged(self, row: Pointer, buffer: int) -> Value:
+        """Whether `row` gave this buffer."""
+        staged: Value = row.address == self._buffers[buffer].address
+        return staged
+
     def row_in(self, y: Value, staged: Pointer) -> Pointer:
         """Row y of the region: where it lies, or else at `staged`, which has room for `size` and a `MARGIN` around."""
         y = self._picture.source_y + y
