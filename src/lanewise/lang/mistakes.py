@@ -27,8 +27,8 @@ from lanewise.lang import trace
 from lanewise.lang.values import Traced
 
 # A string over several lines can hide where a block ends, so that is suspect too.
-_SUSPECT = re.compile(r"(^|[:;])\s*(break|continue|return)\b|'{3}|\"{3}")
-_WITH = re.compile(r"\s*with\b")
+_SUSPECT = r"(^|[:;])\s*(break|continue|return)\b|'{3}|\"{3}"
+_WITH = r"\s*with\b"
 _REMEDIES = {
     ast.Break: "`break` cannot leave a traced block; use lang.exit_loop()",
     ast.Continue: "`continue` cannot leave a traced block; use lang.next_iteration()",
@@ -40,7 +40,7 @@ def refuse_escapes(frame: FrameType) -> None:
     """Check the `with` statement that `frame` is entering. Code without a source file is checked as it leaves."""
     lines = linecache.getlines(frame.f_code.co_filename, frame.f_globals)
     # Parsing costs milliseconds, and few blocks hold one of these keywords at all.
-    if not any(map(_SUSPECT.search, _indented_under(lines, frame.f_lineno))):
+    if not any(map(re.compile(_SUSPECT).search, _indented_under(lines, frame.f_lineno))):
         return
     for statement in _with_statements("".join(lines)):
         if statement.lineno <= frame.f_lineno <= (statement.items[-1].context_expr.end_lineno or 0):
@@ -82,7 +82,7 @@ def _escaping_exits(code: CodeType) -> dict[int, type[ast.stmt]]:
 
 def _indented_under(lines: list[str], number: int) -> Iterator[str]:
     """The lines of the `with` statement whose header includes line `number`."""
-    starts = (start for start in reversed(range(min(number, len(lines)))) if _WITH.match(lines[start]))
+    starts = (start for start in reversed(range(min(number, len(lines)))) if re.match(_WITH, lines[start]))
     depth = None
     for line in lines[next(starts, len(lines)) :]:
         text = line.lstrip()
@@ -111,7 +111,7 @@ def _escapes(node: ast.AST, *, in_python_loop: bool) -> Iterator[ast.stmt]:
 
 # Lanewise's own kernels are tested against references, and watching their names would slow every trace.
 _TRUSTED = ("lanewise.", "contextlib")
-_NAME_ACCESS = re.compile(r"(LOAD|STORE)_(?:FAST(?!_AND_CLEAR)|DEREF|CLOSURE|NAME|GLOBAL)")
+_NAME_ACCESS = r"(LOAD|STORE)_(?:FAST(?!_AND_CLEAR)|DEREF|CLOSURE|NAME|GLOBAL)"
 _LONGEST_CONTAINER = 1024
 
 
@@ -236,7 +236,7 @@ def _accesses(code: CodeType) -> dict[str, tuple[list[int], list[str]]]:
     for instruction in dis.get_instructions(code):
         # From Python 3.13 one instruction can do two of these.
         names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
-        for kind, name in zip(_NAME_ACCESS.findall(instruction.opname), names, strict=False):
+        for kind, name in zip(re.findall(_NAME_ACCESS, instruction.opname), names, strict=False):
             offsets, kinds = found.setdefault(name, ([], []))
             offsets.append(instruction.offset)
             kinds.append(kind)

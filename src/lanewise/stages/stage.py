@@ -30,7 +30,21 @@ class Stage:
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        # Each method that `dataclass` writes is compiled anew at every start, so all stages share those below.
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._options() == other._options()
+
+    def __hash__(self) -> int:
+        return hash(self._options())
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={getattr(self, name)!r}" for name in _options_of(type(self)))
+        return f"{type(self).__qualname__}({options})"
+
+    def _options(self) -> tuple[Any, ...]:
+        return tuple(map(vars(self).__getitem__, _options_of(type(self))))
 
     def pack(self) -> bytes:
         """The constants of this stage and of those in it, for a program."""
@@ -73,6 +87,11 @@ class Stage:
         nested = [(name, stage._record()) for name, stage in self._stages().items()]
         record: lang.Record = _record_of(type(self), *nested)
         return record
+
+
+@_cached
+def _options_of(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.compare]
 
 
 @_cached

@@ -50,8 +50,7 @@ class Counter:
     def add_to(self, totals: Pointer) -> None:
         """Adds the listed levels' counts to 256 i32."""
         lengths = lang.local(i64, _LISTS)
-        for number, length in enumerate(self._lengths):
-            lengths[number] = length.value
+        lengths.store(i64.x(_LISTS)([length.value for length in self._lengths]))
         with lang.loop(_LISTS) as number, lang.when(lengths[number] > 0):
             _count_list(self._lists + number * _LIST_BYTES, lengths[number], totals + number * _LIST_LEVELS)
 
