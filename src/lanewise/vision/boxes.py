@@ -111,8 +111,8 @@ class _Stream(NamedTuple):
     geometry: Geometry
     placement: NDArray[np.int32]
     prepared: _DecoderPlan
-    spare: list[list[NDArray[Any]]]
-    """Results that no thread is using."""
+    spare: list[tuple[list[NDArray[Any]], list[NDArray[Any]]]]
+    """Results that no thread is using, and their `_image_of`."""
 
 
 class BoxDecoder(HighLevelOperation[_DecoderPlan]):
@@ -153,23 +153,25 @@ class BoxDecoder(HighLevelOperation[_DecoderPlan]):
         if (stream := self._stream) and stream.geometry is geometry and type(outputs) is list:
             prepared = stream.prepared
             try:
-                results = stream.spare.pop()
+                both = results, image = stream.spare.pop()
             except IndexError:
                 results = prepared.empty_outputs()
+                both = results, image = results, _image_of(results, 0)
             # The code's own checks tell whether the arrays fit it sooner than Python can make a key.
             launch = prepared.plan.launch
             status = launch.execute(launch.descriptor, [*outputs, stream.placement], results, None)
-            found = None if status else _detections(results, prepared, 0, geometry)
-            stream.spare.append(results)
+            found = None if status else _detections(image, prepared, geometry)
+            stream.spare.append(both)
             if found is not None:
                 return found
         if type(geometry) is not Geometry:
             raise _not_a_geometry(geometry, "geometry")
         placement = _placement(geometry)
         results, prepared = self._decode(self._arrays(outputs), geometry, placement)
-        found = _detections(results, prepared, 0, geometry)
+        image = _image_of(results, 0)
+        found = _detections(image, prepared, geometry)
         if self._runtime is None and prepared.plan.launch and "mask_pixels" not in prepared.extras:
-            self._stream = _Stream(geometry, placement, prepared, [results])
+            self._stream = _Stream(geometry, placement, prepared, [(results, image)])
         return found
 
     def batch(self, outputs: Any, geometries: Iterable[Geometry]) -> list[Detections]:
@@ -196,9 +198,10 @@ class BoxDecoder(HighLevelOperation[_DecoderPlan]):
             if results[_SUMMARY].item(image, _MASKS_MISSING):
                 own = [head[image : image + 1] for head in heads]
                 room = _room_for(_mask_pixels(results, prepared, image))
-                found.append(_detections(*self._run(own, geometry, _placement(geometry), room), 0, geometry))
+                own_results, own_plan = self._run(own, geometry, _placement(geometry), room)
+                found.append(_detections(_image_of(own_results, 0), own_plan, geometry))
             else:
-                found.append(_detections(results, prepared, image, geometry))
+                found.append(_detections(_image_of(results, image), prepared, geometry, image))
         return found
 
     def _arrays(self, outputs: Any) -> list[NDArray[Any]]:
@@ -272,12 +275,16 @@ def _placement(geometry: Geometry) -> NDArray[np.int32]:
     return np.array([geometry.placement], np.int32)
 
 
-def _detections(results: list[NDArray[Any]], prepared: _DecoderPlan, image: int, geometry: Geometry) -> Detections:
-    """One image's detections. They are copies, which hold no more memory than they need."""
-    count, truncated, dropped, _, signs = results[_SUMMARY][image].tolist()
+def _image_of(results: list[NDArray[Any]], image: int) -> list[NDArray[Any]]:
+    return [array[image] for array in results]
+
+
+def _detections(results: list[NDArray[Any]], prepared: _DecoderPlan, geometry: Geometry, image: int = 0) -> Detections:
+    """From one image's results. They are copies, which hold no more memory than they need."""
+    count, truncated, dropped, _, signs = results[_SUMMARY].tolist()
     if signs not in prepared.harmless_signs:
         prepared.require_possible(signs, image)
-    rows = (image, slice(count))
+    rows = slice(count)
     xyxy = results[0][rows].copy()
     score = results[1][rows].copy()
     class_id = results[2][rows].copy()
@@ -286,7 +293,7 @@ def _detections(results: list[NDArray[Any]], prepared: _DecoderPlan, image: int,
     if prepared.extras:
         for name, array in zip(prepared.extras, results[_SUMMARY + 1 :], strict=True):
             if name == "mask_window":
-                found.masks = _masks(array[rows].copy(), results[-1], image, geometry)
+                found.masks = _masks(array[rows].copy(), results[-1], prepared.plan.facts.heads.batch, geometry)
             elif name != "mask_pixels":
                 setattr(found, name, array[rows].copy())
     return found
@@ -304,10 +311,10 @@ def _room_for(pixels: int) -> int:
     return 1 << (max(pixels, _LEAST_MASK_PIXELS) - 1).bit_length()
 
 
-def _masks(window: NDArray[np.int32], room: NDArray[np.bool_], image: int, geometry: Geometry) -> Masks:
-    pixels = room[image, : window_sizes(window).sum()]
-    # Masks that fill much of their room are not worth copying.
-    if pixels.size * _MOST_SLACK < room.size:
+def _masks(window: NDArray[np.int32], room: NDArray[np.bool_], images: int, geometry: Geometry) -> Masks:
+    pixels = room[: window_sizes(window).sum()]
+    # Masks that fill much of the batch's room are not worth copying.
+    if pixels.size * _MOST_SLACK < room.size * images:
         pixels = pixels.copy()
     width = geometry.source_x + geometry.source_width
     height = geometry.source_y + geometry.source_height
