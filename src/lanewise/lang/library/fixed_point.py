@@ -59,8 +59,15 @@ def multiply_add_pairs(a: Value, b: Value) -> Value:
     name, wide = ("pmadd.wd", i32) if elements == (i16, i16) else ("pmadd.ub.sw", i16)
     if (result := _on_x86(name, wide, a, b)) is not None:
         return result
+    if trace.target().family == "arm" and wide == i32:
+        return by_register(_add_neon_products, a, b)
     even, odd = deinterleave(a.to(wide) * b.to(wide), 2)
     return even + odd if wide == i32 else add_saturating(even, odd)
+
+
+def _add_neon_products(a: Value, b: Value) -> Value:
+    """LLVM does not find the pairwise addition by itself."""
+    return lanewise_intrinsic("aarch64.neon.addp", *split(_widened(a) * _widened(b), 2))
 
 
 def multiply_high(first: Operand, second: Operand) -> Value:

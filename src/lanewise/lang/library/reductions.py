@@ -5,9 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lanewise.contract.errors import KernelError
+from lanewise.lang import trace
 from lanewise.lang.library.arithmetic import count_ones
 from lanewise.lang.library.shuffles import split
-from lanewise.lang.values import Value, boolean, define, i64, integer_type, intrinsic, require, u64
+from lanewise.lang.values import (
+    Value,
+    boolean,
+    define,
+    i64,
+    integer_type,
+    intrinsic,
+    lanewise_intrinsic,
+    require,
+    select,
+    u8,
+    u64,
+)
 
 
 def any_true(mask: Value) -> Value:
@@ -26,8 +39,20 @@ def bitmask(mask: Value) -> Value:
     require(mask, "bitmask", "bool")
     if not 1 <= mask.lanes <= 64:
         raise KernelError(f"`bitmask` takes 1 to 64 lanes, got {mask.type}")
+    if trace.target().family == "arm" and mask.lanes in (32, 64):
+        return _neon_bitmask(mask)
     bits = integer_type(mask.lanes, signed=False)
     return define(bits, f"bitcast {mask.typed} to {bits.ir}").to(u64)
+
+
+def _neon_bitmask(mask: Value) -> Value:
+    """Gives each lane its bit of a byte, and adds neighbours three times. LLVM's own way is twice as long."""
+    bits = select(mask, u8.x(mask.lanes)([1 << lane % 8 for lane in range(mask.lanes)]), 0)
+    registers = split(bits, mask.lanes // 16)
+    for _ in range(3):
+        pairs = zip(registers[::2], registers[1::2] or registers, strict=True)
+        registers = [lanewise_intrinsic("aarch64.neon.addp", *pair) for pair in pairs]
+    return registers[0].view(integer_type(mask.lanes, signed=False))[0].to(u64)
 
 
 def count_true(mask: Value) -> Value:

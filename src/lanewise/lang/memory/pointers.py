@@ -280,6 +280,16 @@ def _touched(pointer: Pointer, vector: Type, count: Value) -> tuple[Traced, Valu
     return Traced(pointer.type, place.removeprefix("ptr ")), count
 
 
+def _copy_lanes(destination: Traced, source: Traced, vector: Type, count: Value) -> None:
+    """Copies fewer lanes than the vector has. Calling `memcpy` would make LLVM spill a loop's constants."""
+    size = vector.element.size
+    for bit in range((vector.lanes - 1).bit_length()):
+        with when((count & (1 << bit)) != 0):
+            start = (count & ((1 << bit) - 1)) * size
+            to, origin = (Pointer(Ptr[u8], end._name, end._scope).offset(start) for end in (destination, source))
+            effect("memcpy.inline.p0.p0.i64", to, origin, constant(i64, size << bit), boolean(False))
+
+
 def _load_first(pointer: Pointer, vector: Type, count: Value, fill: Any) -> Value:
     if trace.target().family == "nvptx" and vector.lanes:
         return _load_lane_by_lane(pointer, vector, count, fill)
@@ -300,7 +310,7 @@ def _load_first(pointer: Pointer, vector: Type, count: Value, fill: Any) -> Valu
         else:
             staged = local(vector)
             staged[0] = rest
-            effect("memcpy.p0.p0.i64", staged, source, count * vector.element.size, boolean(False))
+            _copy_lanes(staged, source, vector, count)
             result.store(staged[0])
     loaded: Value = result.load()
     return loaded
@@ -335,4 +345,4 @@ def _store_first(pointer: Pointer, value: Value, count: Value) -> None:
         else:
             staged = local(vector)
             staged[0] = value
-            effect("memcpy.p0.p0.i64", destination, staged, count * vector.element.size, boolean(False))
+            _copy_lanes(destination, staged, vector, count)

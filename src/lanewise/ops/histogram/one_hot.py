@@ -90,7 +90,6 @@ def _add_words(words: Callable[[int], Value], first: int, digits: Sequence[Var])
     a, b = (_add_words(words, first + (half << len(lower)), lower) for half in (0, 1))
     c = digit.value
     digit.value = a ^ b ^ c
-    # This form of the majority is one instruction.
     carries: Value = (a & b) | ((a | b) & c)
     return carries
 

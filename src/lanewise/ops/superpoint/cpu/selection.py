@@ -96,8 +96,8 @@ def _select_maxima(image: HostImage, heat: Heat, cells: Value, threshold: Value,
         with image.call.bands(count, grain=_CELLS_A_GRAIN) as band, lang.loop(band.start, band.stop) as k:
             corner = active[k].to(i64)
             kept = lang.var(u64)
-            above = heat.above(corner, threshold)
-            candidates = above & heat.local_maxima(corner)
+            above, unbeaten = heat.above_and_unbeaten(corner, threshold)
+            candidates = above & unbeaten
             with lang.when(lang.count_ones(candidates) > _MOST_WITHOUT_TIES, likely=False):
                 kept.value = candidates & heat.above(corner, _highest_near(image, corner) - 1)
             with lang.each_set_bit(candidates & ~kept.value) as bit:

@@ -36,16 +36,25 @@ class Heat(NamedTuple):
 
     def above(self, corner: Value, threshold: Value) -> Value:
         """The mask of a cell's pixels that are above the threshold and not suppressed."""
-        first = self.at(corner)
-        return lang.bitmask(lang.concat(*((first + y * self.pitch).load(CELL) for y in range(CELL))) > threshold)
+        return lang.bitmask(self._rows(self.at(corner), CELL) > threshold)
 
-    def local_maxima(self, corner: Value) -> Value:
-        """The mask of a cell's pixels that no neighbour beats. Only these can be the maximum of a window."""
-        rows = [self.at(corner) + y * self.pitch for y in range(-1, CELL + 1)]
-        across = [functools.reduce(lang.maximum, [(row + x).load(CELL) for x in (-1, 0, 1)]) for row in rows]
-        around = lang.concat(*(functools.reduce(lang.maximum, across[y : y + 3]) for y in range(CELL)))
-        unbeaten = lang.bitmask(lang.concat(*(row.load(CELL) for row in rows[1:-1])) == around)
-        return lang.select(self.radius > 0, unbeaten, ~u64(0))
+    def above_and_unbeaten(self, corner: Value, threshold: Value) -> tuple[Value, Value]:
+        """`above`, and the mask of the pixels that no neighbour beats. Only these can be the maximum of a window."""
+        # As many rows at a time as the registers hold.
+        height = CELL if lang.native_lanes(i32) > CELL else CELL // 2
+        above, unbeaten = lang.var(u64, 0), lang.var(u64, 0)
+        with lang.loop(0, CELL, height) as top:
+            first = self.at(corner) + top * self.pitch
+            rows = [first + y * self.pitch for y in range(-1, height + 1)]
+            across = [functools.reduce(lang.maximum, [(row + x).load(CELL) for x in (-1, 0, 1)]) for row in rows]
+            around = lang.concat(*(functools.reduce(lang.maximum, across[y : y + 3]) for y in range(height)))
+            own = self._rows(first, height)
+            above.value |= lang.bitmask(own > threshold) << (CELL * top).to(u64)
+            unbeaten.value |= lang.bitmask(own == around) << (CELL * top).to(u64)
+        return above.value, lang.select(self.radius > 0, unbeaten.value, ~u64(0))
+
+    def _rows(self, first: Pointer, count: int) -> Value:
+        return lang.concat(*((first + y * self.pitch).load(CELL) for y in range(count)))
 
     def is_maximum(self, position: Value) -> Value:
         is_beaten = lang.var(lang.boolean, False)

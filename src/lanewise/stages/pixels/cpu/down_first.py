@@ -86,7 +86,7 @@ class DownFirst:
             kept = self._earlier + x // lanes * 4
             with lang.when(~is_first):
                 for quarter, each in enumerate(sums):
-                    each.limbs[0].value = kept[quarter]
+                    each.start_at(kept[quarter])
             with lang.loop(pairs) as pair:
                 limbs = [in_every_lane(limb[pair]) for limb in weights]
                 mixed = lang.interleave_blocks(*((rows[2 * pair + k] + x).load(lanes) for k in (0, 1)))

@@ -11,7 +11,7 @@ import itertools
 from typing import Any
 
 from lanewise import lang
-from lanewise.lang import Pointer, Ptr, Value, i16, i32, i64, u32
+from lanewise.lang import Pointer, Ptr, Value, i16, i32, i64, u8, u32
 from lanewise.stages.pixels import filters
 from lanewise.stages.pixels.cpu import strips
 from lanewise.stages.pixels.cpu.down_first import DownFirst
@@ -203,8 +203,8 @@ class ManyTapRows:
         self, pixels: list[Pointer], weights: Pointer, pairs: Value, half: Value, ahead: strips.Lookahead | None
     ) -> list[list[Value]]:
         """For each column of a group, each channel's sums. One loop takes as many columns as the registers hold."""
-        target = lang.target()
-        accumulators = 6 if target.family == "x86" and target.vector_bytes < 64 else 12
+        # NEON has as many registers as avx512, but each of its sums takes two.
+        accumulators = 12 if lang.native_lanes(u8) == 64 else 6
         together = min(accumulators // (self._channels * limb_count(self._filter)), _GROUP)
         together = 1 << (together.bit_length() - 1)
         # A column has about `diameter / 2` pairs for each source pixel, so this keeps pace with the transposing.
@@ -268,7 +268,7 @@ class ManyTapRows:
             found = [WeightedSum(self._filter, half_level(shift)) for _ in range(self._block_registers)]
             with lang.when(done > 0, likely=False):
                 for register, each in enumerate(found):
-                    each.limbs[0].value = (earlier + first)[register]
+                    each.start_at((earlier + first)[register])
             with lang.loop(count) as pair:
                 limbs = self._weights(weights, done + pair)
                 for register, each in enumerate(found):

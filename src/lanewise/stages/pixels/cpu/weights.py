@@ -40,20 +40,32 @@ def in_every_lane(pair: Value) -> Value:
 
 
 class WeightedSum:
-    """A register of weighted sums. Each limb has its own until the end."""
+    """A register of weighted sums. Each limb has its own until the end.
+
+    NEON adds a product to its lane in one instruction, but not a pair's. So there the lanes pair up at the end.
+    """
 
     def __init__(self, filter: filters.Filter, start: Value) -> None:
-        vector = i32.x(strip_rows())
-        self.limbs: list[Var] = [lang.var(vector, 0 if limb else start) for limb in range(limb_count(filter))]
+        self._is_paired = lang.target().family != "arm"
+        vector = i32.x(strip_rows() * (1 if self._is_paired else 2))
+        self._limbs: list[Var] = [lang.var(vector, 0) for _ in range(limb_count(filter))]
+        self.start_at(i32.x(strip_rows())(start))
+
+    def start_at(self, sums: Value) -> None:
+        """Comes before the first `add`."""
+        self._limbs[0].value = sums if self._is_paired else lang.interleave(sums, sums.type(0))
 
     def add(self, pairs: Value, weights: Sequence[Value]) -> None:
-        for limb, weight in zip(self.limbs, weights, strict=True):
-            limb.value += lang.multiply_add_pairs(pairs, weight)
+        for limb, weight in zip(self._limbs, weights, strict=True):
+            limb.value += lang.multiply_add_pairs(pairs, weight) if self._is_paired else pairs.to(i32) * weight.to(i32)
 
     @property
     def total(self) -> Value:
-        fine, *coarse = (limb.value for limb in self.limbs)
+        fine, *coarse = (limb.value for limb in self._limbs)
         total: Value = fine + (coarse[0] << _FINE_BITS) if coarse else fine
+        if not self._is_paired:
+            even, odd = lang.deinterleave(total, 2)
+            total = even + odd
         return total
 
 
