@@ -92,6 +92,14 @@ def test_bench_makes_frames_of_sixteen_bits(lanewise, source):
     assert lanewise(f"bench -p yolov8 --frame 64x48 --seconds 0 --source {source}").code == 0
 
 
+def test_a_tensor_of_patches_has_the_whole_canvas_as_its_preview(lanewise):
+    photo = skimage.data.chelsea()[:48, :64]
+    Image.fromarray(photo).save("a.png")
+    assert lanewise("preprocess a.png -o out -p yolov8 --set width=64 --set height=48 --set patch=16").code == 0
+    assert np.load("out/a.npy").shape == (1, 12, 3, 16, 16)
+    np.testing.assert_array_equal(Image.open("out/a.preview.png"), photo)
+
+
 def test_preprocess_and_diff_read_sensor_counts_through_a_window(lanewise):
     levels = skimage.data.camera()[:48, :64] // 4 + np.arange(64, dtype=np.uint8)
     Image.fromarray(7800 + 2 * levels.astype(np.uint16)).save("thermal.png")

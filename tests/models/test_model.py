@@ -261,6 +261,17 @@ def test_what_is_no_picture_is_not_asked_for_its_source(image, words):
         lw.Model(brightness_detector(), preset="yolo26")(image)
 
 
+def test_a_video_may_be_read_by_a_matrix_that_arrays_lack(tmp_path):
+    with lw.write_video(path := tmp_path / "clip.mp4") as clip:
+        clip.write(red(200))
+    model = lw.Model(brightness_detector(), preset="yolo26", score=0.05, matrix="bt2020")
+    ((frame, _),) = model.stream(path)
+    (wanted,), (tagged,) = lw.read_video(path, matrix="bt2020"), lw.read_video(path)
+    assert np.array_equal(frame.rgb(), wanted.rgb()) and not np.array_equal(frame.rgb(), tagged.rgb())
+    with pytest.raises(lw.InvalidRequest, match="matrix must be one of"):
+        model(np.zeros((6, 4), np.uint8), source="nv12")
+
+
 def run_in_child(model, picture, answers):
     answers.put(model(picture, source="rgb").xyxy.tolist())
 

@@ -29,12 +29,15 @@ def save_tensors(pre: Preprocess, paths: Sequence[Path], folder: Path, as_json: 
     params = preproc.Params.from_fields(pre.settings)
     if params.dtype == "bfloat16":
         raise InvalidRequest("a .npy file cannot record bfloat16; add --set dtype=float32", field="dtype")
+    unpatched = None if params.patch is None else pre.replace(patch=None, patch_group=1, patch_copies=1)
     batch = Batch(paths, folder, takes_video=False)
     destinations = Destinations(folder, batch.named)
 
     def save(source: Input) -> None:
-        tensor, geometry = pre(images.read_image(source.path, **window))
-        saved, shown = save_array(destinations, source.name, tensor, _preview(tensor, params))
+        picture = images.read_image(source.path, **window)
+        tensor, geometry = pre(picture)
+        canvas = tensor if unpatched is None else unpatched(picture)[0]
+        saved, shown = save_array(destinations, source.name, tensor, _preview(canvas, params))
         if as_json:
             files = {"source": str(source.path), "tensor": str(saved), "preview": str(shown)}
             print_json(**files, shape=tensor.shape, dtype=params.dtype, geometry=msgspec.structs.asdict(geometry))

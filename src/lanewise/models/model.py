@@ -97,6 +97,9 @@ class Model:
         self._video_keywords: dict[str, Any] = {
             key: value for key, value in keywords.items() if key in ("matrix", "range")
         } | window_keywords(self._window)
+        if keywords.get("matrix") == "bt2020" and self._source is None:
+            # A video is converted by this matrix as it is read. Preproc lacks it, and refuses it for arrays.
+            del keywords["matrix"]
         self._changes = split({"source": "rgb", **keywords}, self._recipe)
         self._where = {"target": target, "runtime": runtime}
         fitted = fit(self._recipe, self._changes, network)
@@ -325,7 +328,8 @@ class Model:
             raise InvalidRequest(message, field="source")
         if (pre := self._pres.get(source)) is None:
             window = window_keywords(self._window if source == "gray16" else None)
-            pre = self._pres[source] = self._pres[None].replace(source=source, **window)
+            matrix = {key: value for key, value in self._video_keywords.items() if key == "matrix"}
+            pre = self._pres[source] = self._pres[None].replace(source=source, **window, **matrix)
         return pre
 
     def _labels_for(self, given: Any, reading: Reading) -> Labels:
