@@ -1,4 +1,4 @@
-"""The packet: the one parameter of an operation's GPU kernel. docs/gpu.md gives its layout.
+"""The packet: the one parameter of an operation's GPU kernel. docs/architecture.md gives its layout.
 
 Inputs take the port slots from the first on, and outputs from the last back, so that a kernel finds both at offsets
 which do not depend on how many there are.
