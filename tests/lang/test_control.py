@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -150,13 +149,16 @@ def test_a_function_tells_apart_arguments_that_python_calls_equal():
 
 def test_a_kernel_calls_c_functions_by_name_and_by_address():
     def kernel(callback: Ptr[u8]) -> i32:
-        return lang.call_pointer(callback, i32, lang.external("getpid", i32)())
+        return lang.call_pointer(callback, i32, lang.external("toupper", i32, i32)(ord("a")))
 
     callback = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(lambda number: -number)
-    assert compiled(kernel)(callback) == -os.getpid()
+    assert compiled(kernel)(callback) == -ord("A")
 
 
-@pytest.mark.skipif(host_tiers()[0].family == "arm" and sys.platform != "darwin", reason="the callee widens them here")
+CALLEE_WIDENS = sys.platform == "win32" or (host_tiers()[0].family == "arm" and sys.platform != "darwin")
+
+
+@pytest.mark.skipif(CALLEE_WIDENS, reason="in this system's calling convention, the callee widens them")
 @pytest.mark.parametrize(("narrow", "widened"), [(lang.i8, -2), (lang.u8, 0xFE), (lang.u16, 0x56FE)])
 def test_narrow_arguments_reach_c_widened_to_32_bits(narrow, widened):
     def kernel(callback: Ptr[u8], number: i32) -> i32:

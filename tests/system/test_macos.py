@@ -7,8 +7,11 @@ from dataclasses import replace
 import pytest
 
 from lanewise.codegen import compiler
-from lanewise.codegen.tiers import TIERS
-from lanewise.system import float_mode, primitives, threads
+from lanewise.codegen.symbols import undefined_symbols
+from lanewise.codegen.tiers import TIERS, host_tiers
+from lanewise.lang.native import trace_functions
+from lanewise.runtime.native.calls import entry_points
+from lanewise.system import HOST, float_mode, loading, primitives, threads
 from lanewise.system.abis import ABIS
 from tests.export.toolchain import succeed, zig
 
@@ -74,9 +77,23 @@ def test_libsystem_exports_every_symbol(tmp_path, processor):
     assert all(f"_{name}\0".encode() in program for name in names)
 
 
-def test_objects_name_their_processor_and_prefix_their_symbols(processor):
+def target_for(processor):
     tier = TIERS["neon" if processor == "aarch64" else "avx2"]
-    target = replace(tier, system="macos", triple=ABIS["macos"].triples[tier.family])
-    code = compiler.emit_object("define void @kernel() { ret void }", target)
+    return replace(tier, system="macos", triple=ABIS["macos"].triples[tier.family])
+
+
+@pytest.mark.skipif(HOST != "linux", reason="Windows has no JITLink, and macOS adds the underscores itself")
+def test_jitlink_takes_the_scheduler_as_mach_o(processor):
+    """It is linked, and never called."""
+    target = target_for(processor)
+    code = compiler.emit_object(trace_functions(*entry_points(), tier=target).text(), target)
+    imports = {f"_{name}": loading.function_address("abort") for name in undefined_symbols(code)}
+    exports = [f"_{function.__name__}" for function in entry_points()]
+    addresses = loading.JitLink(compiler.target_machine(host_tiers()[0])).link(code, imports, exports)
+    assert len(set(addresses.values()) - {0}) == len(exports)
+
+
+def test_objects_name_their_processor_and_prefix_their_symbols(processor):
+    code = compiler.emit_object("define void @kernel() { ret void }", target_for(processor))
     cpu_type = {"x86_64": 0x0100_0007, "aarch64": 0x0100_000C}[processor]
     assert struct.unpack_from("<II", code) == (0xFEEDFACF, cpu_type) and b"\0_kernel\0" in code

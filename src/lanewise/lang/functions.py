@@ -158,7 +158,7 @@ def outlined(stem: str, *types: Any) -> Iterator[Outlined]:
 
 
 def external(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
-    """A C function of this process, such as `external("getpid", lang.i32)`. `result` is None for `void`."""
+    """A C function of this process, such as `external("rand", lang.i32)`. `result` is None for `void`."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise KernelError(f"an external function's name is a C identifier, got {name!r}")
 
