@@ -30,8 +30,6 @@ PYTHON_VERSION = "3.12"
 CONDA_PACKAGES = [f"python={PYTHON_VERSION}"]
 # pip judges markers such as `sys_platform == "win32"` by the host, and so would leave this out.
 WINDOWS_ONLY = ["colorama"]
-# The release that Python 3.11 gets. The tests write their clips with calls that later ones deprecate.
-PINS = ["av<19"]
 # LiteRT crashes under Wine as it allocates its tensors.
 LEFT_OUT = ("lanewise", "ai-edge-litert", "nvidia-", "cuda-", "cmake")
 
@@ -109,7 +107,7 @@ def requirements() -> list[str]:
     project, groups = settings["project"], settings["dependency-groups"]
     lists = [project["dependencies"], *project["optional-dependencies"].values(), groups["test"], groups["demo"]]
     wanted = {entry for entries in lists for entry in entries if isinstance(entry, str)}
-    return sorted(entry for entry in wanted if not entry.startswith(LEFT_OUT)) + WINDOWS_ONLY + PINS
+    return sorted(entry for entry in wanted if not entry.startswith(LEFT_OUT)) + WINDOWS_ONLY
 
 
 def install_wheels() -> None:

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-QUIET = {"x265-params": "log-level=none:pools=1"}
+QUIET = {"libx265": {"x265-params": "log-level=none:pools=1"}}
 
 
 def pictures(count, width=64, height=48):
@@ -49,8 +49,9 @@ def save_clip(
     frames = [av.VideoFrame.from_ndarray(np.ascontiguousarray(f)) if isinstance(f, np.ndarray) else f for f in frames]
     first = frames[0]
     with av.open(f"file:{path}", "w", container_options=muxer or {}) as container:
-        stream = container.add_stream(codec, rate, QUIET | options, width=first.width, height=first.height)
-        stream.pix_fmt = pixels
+        options = QUIET.get(codec, {}) | options
+        stream = container.add_stream(codec, rate, options, width=first.width, height=first.height)
+        stream.codec_context.pix_fmt = pixels
         if first.format.name == pixels:
             for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
                 setattr(stream.codec_context, tag, getattr(first, tag))
@@ -66,10 +67,11 @@ def save_clip(
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
         if audio:
-            seconds = np.arange(int(sound[1] * audio.rate)) / audio.rate
+            sample_rate = audio.codec_context.sample_rate
+            seconds = np.arange(int(sound[1] * sample_rate)) / sample_rate
             tone = np.float32([np.sin(2 * np.pi * 440 * seconds) * (seconds >= 0.4) / 2])
             samples = av.AudioFrame.from_ndarray(tone, format="flt", layout="mono")
-            samples.sample_rate, samples.pts = audio.rate, 0
+            samples.sample_rate, samples.pts = sample_rate, 0
             container.mux(audio.encode(samples))
             container.mux(audio.encode())
     return path

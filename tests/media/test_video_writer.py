@@ -57,7 +57,7 @@ def test_the_pixel_shape_is_kept(tmp_path, name, turns):
 
     with av.open(copy(save_clip(tmp_path / "in.mp4", pictures(2), prepare=prepare), tmp_path / name)) as container:
         stream = container.streams.video[0]
-        stored = stream.width, stream.height, stream.sample_aspect_ratio
+        stored = stream.codec_context.width, stream.codec_context.height, stream.sample_aspect_ratio
     assert stored == [(64, 48, Fraction(4, 3)), (48, 64, Fraction(3, 4))][turns]
 
 

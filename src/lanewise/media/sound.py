@@ -110,7 +110,8 @@ class _Track:
         # A broadcast changes between stereo and surround from one programme to the next.
         if (form := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._sample_form:
             self._sample_form = form
-            self._resampler = self._av.AudioResampler(self._stream.format, self._stream.layout, _SAMPLE_RATE)
+            encoder = self._stream.codec_context
+            self._resampler = self._av.AudioResampler(encoder.format, encoder.layout, _SAMPLE_RATE)
         return self._resampler.resample(frame)
 
     def _mux(self, packets: list[Any]) -> None:
