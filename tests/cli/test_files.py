@@ -159,6 +159,12 @@ def test_a_disks_recycle_bin_is_passed_over(detect):
     assert (result.code, sources(result)) == (0, ["card/photo.png"]) and "1 (hidden): card/$RECYCLE.BIN" in result.err
 
 
+@windows_only("characters that no name can have")
+def test_a_wildcard_without_a_match_and_a_swallowed_quote_are_explained(detect):
+    assert "*.png: no file matches" in detect("*.png").err
+    assert "ends in a backslash" in detect("", 'my photos"').err
+
+
 def test_names_that_macos_takes_for_one_get_two_outputs(tmp_path):
     outputs = destinations.Destinations(tmp_path, [])
     chosen = [outputs.choose(Path(name), ".npy")[0].name for name in ("caf\xe9.jpg", "cafe\u0301.jpg")]

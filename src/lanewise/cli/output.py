@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from lanewise.system.files import cause_of
 from lanewise.system.process import is_closed_pipe
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
+        return f"{error.filename}: {cause_of(error)}"
     return " ".join(str(error).splitlines())
 
 

@@ -86,6 +86,17 @@ def mapping() -> Iterator[None]:
         raise
 
 
+def cause_of(error: OSError) -> str | None:
+    """Its `strerror`. Of a name with a character that no file can have, Windows says only "Invalid argument"."""
+    if sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is not None:
+        name = str(error.filename).removeprefix("\\\\?\\")
+        if '"' in name:
+            return "no name can have a quote; if the path is quoted and ends in a backslash, leave that out"
+        if "*" in name or "?" in name:
+            return "no file matches, and no name can have * or ?"
+    return error.strerror
+
+
 def is_hidden(entry: os.DirEntry[str]) -> bool:
     """By a dot before its name, or on Windows by an attribute, which every disk's recycle bin has."""
     if sys.platform == "win32" and entry.stat(follow_symlinks=False).st_file_attributes & stat.FILE_ATTRIBUTE_HIDDEN:
