@@ -115,6 +115,19 @@ def test_finished_rows_may_change_in_number_with_every_frame():
         assert found.class_id.tolist() == labels[found.index].tolist()
 
 
+@pytest.mark.parametrize("region", [[10, 20, 200, 150], [200, 100, 500, 320], [-40, -30, 100, 90]])
+def test_the_masks_of_a_region_lie_in_the_whole_frame(region):
+    outputs, post = batched("yolov8", "segment"), lw.BoxDecoder("yolov8", task="segment")
+    pre, frame = lw.Preprocess(source="rgb", width=96, height=64), np.zeros((240, 320, 3), np.uint8)
+    for geometries in (pre.crops(frame, [region])[1][:1], pre.batch([frame], regions=[region])[1]):
+        geometry = pickle.loads(pickle.dumps(geometries[0]))
+        unbounded = geometry.replace(frame_width=1000, frame_height=1000)
+        assert geometry == unbounded and hash(geometry) == hash(unbounded) and geometry != geometry.replace(left=1)
+        masks = post(outputs, geometry).masks
+        assert masks.dense().any() and masks.rle()[0]["size"] == [240, 320]
+        np.testing.assert_array_equal(masks.dense(), post(outputs, unbounded).masks.dense()[:, :240, :320])
+
+
 def test_masks_get_all_the_room_that_they_need():
     outputs, post = batched("yolov8", "segment"), lw.BoxDecoder("yolov8", task="segment")
     for geometry in (GEOMETRY.replace(source_width=900, source_height=500), GEOMETRY, IDENTITY):

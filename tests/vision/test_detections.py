@@ -161,6 +161,19 @@ def test_separate_holes_are_those_that_opencv_finds(seed):
         assert np.all(sum(sign * filled(polygon) for sign, polygon in zip(signs, polygons, strict=True)) == frame)
 
 
+def test_a_mask_with_a_corner_at_every_point_is_outlined():
+    board = np.indices((HEIGHT, WIDTH)).sum(0) % 2 == 0
+    (polygon,) = masks_of(board[None]).polygons()[0]
+    np.testing.assert_array_equal(filled(polygon), board)
+
+
+def test_windows_that_were_changed_to_other_sizes_are_refused():
+    masks = masks_of(random_frames(0))
+    masks.window[:, 2] += 1000
+    with pytest.raises(lw.InvalidRequest, match="sizes of the masks"):
+        masks.polygons()
+
+
 def test_a_rectangle_has_four_corners():
     assert masks_of(random_frames(0)[2:3]).polygons()[0][0].tolist() == [[5, 0], [9, 0], [9, HEIGHT], [5, HEIGHT]]
 

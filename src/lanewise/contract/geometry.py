@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +24,11 @@ PLACEMENT_FIELDS = (
 )
 """The columns of a placement tensor, int32 `[batch, 8]`, which Preproc writes and the decoders read."""
 
-_LEAST = {"width": 1, "height": 1, "source_width": 0, "source_height": 0, "scaled_width": 0, "scaled_height": 0}
+_LEAST = {
+    **dict.fromkeys(("width", "height", "frame_width", "frame_height"), 1),
+    **dict.fromkeys(("source_width", "source_height", "scaled_width", "scaled_height"), 0),
+}
+_mapping_of = attrgetter("width", "height", *PLACEMENT_FIELDS, "flipped")
 
 
 class Geometry(Params, frozen=True, kw_only=True):
@@ -32,6 +37,8 @@ class Geometry(Params, frozen=True, kw_only=True):
     The source is the whole frame, or for a crop the region whose corner is (`source_x`, `source_y`). `left` and `top`
     are negative where the canvas cuts the picture. Coordinates are continuous: pixel k spans k to k + 1.
     With `flipped`, the resized picture was mirrored left to right before it was put there.
+
+    For a region, `frame_width` and `frame_height` give the frame's own size. Geometries that map alike are equal.
     """
 
     operation: ClassVar[str] = "geometry"
@@ -47,12 +54,23 @@ class Geometry(Params, frozen=True, kw_only=True):
     scaled_width: int
     scaled_height: int
     flipped: bool = False
+    frame_width: int | None = None
+    frame_height: int | None = None
 
     def check(self) -> None:
         for field in self.__struct_fields__:
             least = _LEAST.get(field, -(2**31))
-            if not least <= getattr(self, field) < 2**31:
+            if (value := getattr(self, field)) is not None and not least <= value < 2**31:
                 self.refuse(field, f"must be from {least} to 2**31 - 1")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Geometry and _mapping_of(self) == _mapping_of(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(_mapping_of(self))
 
     @classmethod
     def identity(cls, *, width: int, height: int) -> Geometry:

@@ -24,6 +24,7 @@ from lanewise.ops.boxdecode.plan import Facts
 from lanewise.ops.boxdecode.priors import PriorsName
 from lanewise.ops.boxdecode.profile import Activation, Background, BoxRule, KeypointScore, Layout, Selection, Task
 from lanewise.vision.detections import Detections, Masks, window_sizes
+from lanewise.vision.detections.masks import packed
 from lanewise.vision.high_level import HighLevelOperation
 from lanewise.vision.plans import CachedPlan, Run
 
@@ -316,9 +317,12 @@ def _masks(window: NDArray[np.int32], room: NDArray[np.bool_], images: int, geom
     # Masks that fill much of the batch's room are not worth copying.
     if pixels.size * _MOST_SLACK < room.size * images:
         pixels = pixels.copy()
-    width = geometry.source_x + geometry.source_width
-    height = geometry.source_y + geometry.source_height
-    return Masks(window, pixels, width=max(width, 0), height=max(height, 0))
+    right = max(geometry.source_x + geometry.source_width, 0)
+    bottom = max(geometry.source_y + geometry.source_height, 0)
+    width, height = geometry.frame_width or right, geometry.frame_height or bottom
+    masks = Masks(window, pixels, width=width, height=height)
+    # A region may reach beyond its frame.
+    return masks if right <= width and bottom <= height else packed(window, masks, width=width, height=height)
 
 
 def _not_a_geometry(given: Any, field: str, item: str = "") -> InvalidRequest:

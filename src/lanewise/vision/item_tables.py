@@ -110,9 +110,8 @@ class ItemMaker:
             kind = Kind(reader, _class_of(widest, _WIDTHS), _class_of(shrink_of(fields), _SHRINKS), canvas)
         elif kind is None or kind.canvas != canvas:
             kind = reader.usual_kind = Kind(reader, _WIDTHS[0], shrink, canvas)
-        return Item(
-            kind, pack_body(frame, fields, is_flipped, _window_of(given)), geometry_of(fields, canvas, is_flipped)
-        )
+        geometry = geometry_of(fields, canvas, is_flipped, None if region is None else (frame.width, frame.height))
+        return Item(kind, pack_body(frame, fields, is_flipped, _window_of(given)), geometry)
 
     def placed(self, given: Input, fields: Sequence[int]) -> tuple[Kind, bytes]:
         """The kind and the body of a frame that the caller places, by a row of a placement tensor."""
@@ -124,12 +123,13 @@ class ItemMaker:
         kind = Kind(reader, _class_of(frame.width, _WIDTHS), _class_of(shrink_of(fields), _SHRINKS), (0, 0))
         return kind, pack_body(frame, fields)
 
-    def item_for_boxes(self, given: Input) -> tuple[Kind, bytes]:
-        """The kind and the body of a frame whose regions are an input, which the kernel places."""
+    def item_for_boxes(self, given: Input) -> tuple[Kind, bytes, Size]:
+        """The kind, the body and the size of a frame whose regions are an input, which the kernel places."""
         frame, reader = self._read(given, True)
         width_class = _class_of(frame.width, _WIDTHS)
         canvas = given.params.width or 1, given.params.height or 1
-        return Kind(reader, width_class, MAX_SIDE, canvas), pack_body(frame, NO_PLACEMENT, window=_window_of(given))
+        body = pack_body(frame, NO_PLACEMENT, window=_window_of(given))
+        return Kind(reader, width_class, MAX_SIDE, canvas), body, (frame.width, frame.height)
 
     def _read(self, given: Input, is_padded: bool) -> tuple[Frame, Reader]:
         planes, params = given
@@ -165,12 +165,15 @@ def _corner_and_size(region: Sequence[int]) -> tuple[int, int, int, int]:
     return x1, y1, width, height
 
 
-def geometry_of(fields: Sequence[int], canvas: Size, is_flipped: bool = False) -> Geometry:
+def geometry_of(fields: Sequence[int], canvas: Size, is_flipped: bool, frame: Size | None) -> Geometry:
     """From a placement of our own. The constructor's checks would take as long as the rest of a new item."""
     geometry: Geometry = _BLANK_GEOMETRY.__copy__()  # type: ignore[attr-defined]
     force_setattr(geometry, "width", canvas[0])
     force_setattr(geometry, "height", canvas[1])
     force_setattr(geometry, "flipped", is_flipped)
+    if frame:
+        force_setattr(geometry, "frame_width", frame[0])
+        force_setattr(geometry, "frame_height", frame[1])
     for name, value in zip(PLACEMENT_FIELDS, fields):  # noqa: B905
         force_setattr(geometry, name, value)
     return geometry

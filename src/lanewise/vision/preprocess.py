@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Never, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Never, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from lanewise.contract.arrays import as_array, is_on_device
+from lanewise.contract.arrays import is_on_device
 from lanewise.contract.dtypes import dtype_name, numpy_dtype
-from lanewise.contract.errors import Error, ExecutionFailed, InvalidBinding, InvalidRequest, brief
+from lanewise.contract.errors import Error, ExecutionFailed, InvalidBinding, InvalidRequest
 from lanewise.contract.geometry import Geometry, coordinates
 from lanewise.contract.map_transform import MapTransform
 from lanewise.contract.plan import Plan
 from lanewise.contract.spec import TensorSpec
 from lanewise.contract.transform import Transforms
 from lanewise.ops import preproc
-from lanewise.ops.preproc.plan import Size, require_region_count, tensor_shape
+from lanewise.ops.preproc.plan import Size, tensor_shape
 from lanewise.ops.preproc.request import Align, FitName, SizeRounding
 from lanewise.stages.pixels.color import GrayWeights
 from lanewise.stages.pixels.frames import MAX_SIDE, Format
@@ -36,6 +36,7 @@ from lanewise.vision.item_tables import Input, Item, Kind
 from lanewise.vision.pil_images import PilPixels, PilRows, is_pil_image
 from lanewise.vision.places import HOST
 from lanewise.vision.plans import CachedPlan
+from lanewise.vision.regions import Geometries, read_boxes, read_flips
 
 if TYPE_CHECKING:
     from lanewise.runtime.runtime import Runtime
@@ -49,32 +50,6 @@ _REQUIRED: Any = ...
 PerChannel = float | Sequence[float] | NDArray[Any]
 """One number, or one for each channel."""
 ResultT = TypeVar("ResultT")
-
-
-class Geometries(Sequence[Geometry]):
-    """The geometry of each crop. `placement` has them all, as the int32 `[n, 8]` tensor that the decoders read."""
-
-    def __init__(self, placement: NDArray[np.int32], *, width: int, height: int) -> None:
-        self.placement = placement
-        self._width = width
-        self._height = height
-
-    def __len__(self) -> int:
-        return len(self.placement)
-
-    @overload
-    def __getitem__(self, index: int) -> Geometry: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> Geometries: ...
-
-    def __getitem__(self, index: int | slice) -> Geometry | Geometries:
-        if isinstance(index, slice):
-            return Geometries(self.placement[index], width=self._width, height=self._height)
-        return item_tables.geometry_of(self.placement[index].tolist(), (self._width, self._height))
-
-    def __repr__(self) -> str:
-        return repr(list(self))
 
 
 class Preprocess(HighLevelOperation[CachedPlan]):
@@ -186,8 +161,8 @@ class Preprocess(HighLevelOperation[CachedPlan]):
         """
         if not np.iterable(frames):
             raise InvalidBinding(f"frames must be a list, got {type(frames).__name__}", operation=_NAME, field="frames")
-        boxes = None if regions is None else self._boxes(regions, "regions").tolist()
-        flags = None if flips is None else self._flags(flips)
+        boxes = None if regions is None else read_boxes(self._place, regions, "regions").tolist()
+        flags = None if flips is None else read_flips(self._place, flips)
         if type(frames) in (list, tuple) or hasattr(frames, "__dlpack__") or is_on_device(frames):
             return self._batch_at_once(_each(self._input, frames), out, boxes, flags)
         # Any other iterable may refill one buffer, as a camera's does, so a frame is used up before the next is taken.
@@ -198,10 +173,10 @@ class Preprocess(HighLevelOperation[CachedPlan]):
 
     def crops(self, frame: Any, boxes_xyxy: ArrayLike, out: Any = None) -> tuple[Any, Geometries]:
         """One image for each box `[n, 4]` of the frame. Fractional boxes grow to whole pixels; outside is `pad`."""
-        boxes = self._boxes(boxes_xyxy, "boxes_xyxy", is_limited=True)
+        boxes = read_boxes(self._place, boxes_xyxy, "boxes_xyxy", is_limited=True)
         count = len(boxes)
         given = self._input(frame, boxes)
-        kind, body = _named(self._maker.item_for_boxes, given)
+        kind, body, size = _named(self._maker.item_for_boxes, given)
         view = None if out is None else self._place.view_out(out, _NAME)
         key = "crops", kind, count, None if view is None else view.strides
         cached = self._plans.get(key)
@@ -218,7 +193,8 @@ class Preprocess(HighLevelOperation[CachedPlan]):
         except ExecutionFailed as error:
             _name_oversized_box(error, boxes, given.params)
             raise
-        return tensor if out is None else out, Geometries(placement, width=kind.canvas[0], height=kind.canvas[1])
+        geometries = Geometries(placement, width=kind.canvas[0], height=kind.canvas[1], frame=size)
+        return tensor if out is None else out, geometries
 
     def warps(
         self, frame: Any, matrices: ArrayLike, out: Any = None, *, widths: ArrayLike | None = None
@@ -253,7 +229,7 @@ class Preprocess(HighLevelOperation[CachedPlan]):
 
     def _warp(self, frame: Any, arrays: Sequence[Any], out: Any) -> Any:
         given = self._input(frame)
-        kind, body = _named(self._maker.item_for_boxes, given)
+        kind, body, _ = _named(self._maker.item_for_boxes, given)
         view = None if out is None else self._place.view_out(out, _WARP)
         key = kind.reader, len(arrays), arrays[0].shape, None if view is None else view.strides
         cached = self._plans.get(key)
@@ -405,44 +381,6 @@ class Preprocess(HighLevelOperation[CachedPlan]):
             if type(plane) is not PilRows and self._place.overlap(plane, tensor):
                 raise InvalidBinding("out overlaps a frame; give it memory of its own", operation=_NAME, field="out")
 
-    def _boxes(self, given: Any, field: str, *, is_limited: bool = False) -> NDArray[np.int32]:
-        """The least boxes of whole pixels that hold the given ones."""
-        try:
-            boxes = self._small_array(given, field)
-            if boxes.shape == (0,):
-                boxes = boxes.reshape(0, 4)
-            if boxes.shape[1:] != (4,) or boxes.dtype.kind not in "iufV":
-                raise ValueError(f"got {boxes.dtype} with shape {boxes.shape}")
-            if is_limited:
-                _named(require_region_count, len(boxes))
-            return _whole_boxes(boxes)
-        except Error:
-            raise
-        except (TypeError, ValueError) as error:
-            message = f"{field} must be [n, 4] finite numbers below 2**31, {error}"
-            raise InvalidRequest(message, operation=_NAME, field=field) from None
-
-    def _flags(self, given: Any) -> list[bool]:
-        try:
-            flags = self._small_array(given, "flips")
-            is_valid = flags.ndim == 1 and flags.dtype.kind in "biuf" and ((flags == 0) | (flags == 1)).all()
-        except Error:
-            raise
-        except (TypeError, ValueError):
-            is_valid = False
-        if not is_valid:
-            message = f"flips must be a list of True or False, one for each frame, got {brief(given)}"
-            raise InvalidRequest(message, operation=_NAME, field="flips")
-        return list(flags.astype(bool).tolist())
-
-    def _small_array(self, given: Any, field: str) -> NDArray[Any]:
-        """A list, or an array from either side, on the host."""
-        if isinstance(given, list | tuple):
-            return np.asarray(given)
-        if type(given) is not np.ndarray and is_on_device(given):
-            given = self._place.host_array(given, field, _NAME)
-        return as_array(given, field, _NAME)
-
 
 def _named(function: Callable[..., ResultT], *arguments: Any, operation: str = _NAME) -> ResultT:
     """`function`'s result. A refusal names the operation."""
@@ -478,14 +416,3 @@ def _name_oversized_box(error: Error, regions: NDArray[np.int32], params: prepro
 def _reword(error: Error, message: str) -> None:
     error.message = message
     error.args = (message,)
-
-
-def _whole_boxes(boxes: NDArray[Any]) -> NDArray[np.int32]:
-    if boxes.dtype == np.int32:
-        return np.asarray(np.require(boxes, requirements=["C", "A"]))
-    whole = np.hstack([np.floor(boxes[:, :2], dtype=np.float64), np.ceil(boxes[:, 2:], dtype=np.float64)])
-    fits = np.abs(whole) < 2**31
-    if not fits.all():
-        row = int(np.argmin(fits.all(axis=1)))
-        raise ValueError(f"but box {row} is {boxes[row].tolist()}")
-    return np.ascontiguousarray(whole, np.int32)
