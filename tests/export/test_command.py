@@ -60,11 +60,15 @@ def test_a_frames_size_means_pixels_in_every_format(source):
         ("yolov8 --frame 64x48 --head 1x84x8400", 2, "source"),
         ("preset.json --frame 64x47 --head 1x84x8400", 1, "needs an even height, got 47"),
         ("preset.json --frame 64x48 --head 1x84x8400:half", 1, "dtype must be one of"),
-        ("preset.json --head 1x84x8400", 2, "needs the frames' size"),
+        ("preset.json --head 1x84x8400 --max-frame 4K", 2, "needs a size such as"),
+        ("--source bgr", 2, "give --model FILE, a preset or a saved request"),
+        ("yolo11n.onnx --source bgr", 2, "pass it as --model"),
+        ("--model yolo11n.onnx", 2, "needs the frames' format"),
+        ("cast.json --model yolo11n.onnx", 2, "cast.json is a request"),
         ("preset.json --frame 64x48", 2, "needs the shape of each"),
         ("preset.json --frame 1080p --head 1x84x8400", 2, "needs a size such as"),
         ("preset.json --frame 64x48 --head Nx84x8400", 2, "needs a shape such as"),
-        ("cast.json --frame 64x48", 2, "cast.json is a request"),
+        ("cast.json --frame 64x48", 2, "is a request"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(command, line, code, message):

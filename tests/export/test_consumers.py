@@ -11,8 +11,9 @@ import lanewise as lw
 from lanewise.codegen.tiers import TIERS, host_tiers
 from lanewise.ops.boxdecode import PROFILES
 from tests.export import cases
-from tests.export.toolchain import STRICT, TIER, build_with_cmake, compiler, run_program, succeed
-from tests.test_docs import ROOT, blocks_of
+from tests.export.test_entry import OK, Call, entry_of
+from tests.export.toolchain import STRICT, TIER, build_with_cmake, compiler, load_library, run_program, succeed
+from tests.test_docs import ROOT, blocks_of, write_files_named_in
 
 CASES = {"cast": cases.CAST, "preproc": cases.PREPROC, "boxdecode": cases.BOXDECODE}
 CONSUMER = Path(__file__).parent / "consumer"
@@ -35,25 +36,59 @@ def test_c_and_cpp_get_pythons_bits_from_three_moved_exports_in_one_program(tmp_
             assert run_program(build / program, name, stdin=joined(case.inputs)) == joined(case.expected())
 
 
-def test_the_manuals_program_finds_what_the_preset_finds(tmp_path):
+MAIN = """
+#include <stdio.h>
+#include "lanewise_camera.h"
+
+lanewise_status detect(const void *, size_t, int, int, int);
+static unsigned char input[1 << 22];
+static float head[1 << 18];
+static size_t head_bytes;
+
+const float *run_model(const float *tensor, size_t *bytes) { return *bytes = head_bytes, head; }
+
+int main(void) {
+    size_t bytes = fread(input, 1, 2048 * 1620, stdin);
+    head_bytes = fread(head, 1, sizeof head, stdin);
+    return detect(input, bytes, 1920, 1080, 2048).code || detect(input, bytes, 640, 480, 2048).code;
+}
+"""
+
+
+def test_the_manuals_program_finds_what_the_model_finds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     blocks = {block.info[0]: block.body for block in reversed(blocks_of((ROOT / "docs/export.md").read_text()))}
-    (tmp_path / "CMakeLists.txt").write_text(blocks["cmake"])
-    (tmp_path / "main.c").write_text(blocks["c"])
-    # The stand-in for a model echoes one number of its input as a score.
-    (tmp_path / "model.c").write_text(
-        "void run_model(const float *tensor, float *head) {"
-        "  head[0] = 320, head[8400] = 300, head[2 * 8400] = 100, head[3 * 8400] = 50;"
-        "  head[21 * 8400] = tensor[320 * 640 + 320]; }"
-    )
-    frame, head = np.full((1620, 1920), 150, np.uint8), np.zeros((1, 84, 8400), np.float32)
-    pre, post = preset = lw.preset("yolov8", source="nv12")
+    for name, text in (("CMakeLists.txt", blocks["cmake"]), ("detect.c", blocks["c"]), ("main.c", MAIN)):
+        Path(name).write_text(text)
+    write_files_named_in("")
+    model, frame = lw.Model("yolo11n.onnx", source="nv12"), np.full((1620, 2048), 150, np.uint8)
+    lw.export(model, "exports", name="camera", tier=TIER)
+    lines = []
+    for width, height in ((1920, 1080), (640, 480)):
+        found = model(frame[: height * 3 // 2, :width])
+        for class_id, score, box in zip(found.class_id, found.score, found.xyxy, strict=True):
+            lines.append(f"{model.labels[class_id]} {score:.2f}: {' '.join(f'{side:.0f}' for side in box)}")
+    heads = model._infer(model.preset.pre(frame)[0])
+    output = run_program(build_with_cmake(tmp_path) / "detect", stdin=joined([frame, *heads]))
+    assert output.decode().splitlines() == lines != []
+
+
+@pytest.mark.full
+def test_a_preset_for_one_frame_size_gives_two_entries_with_pythons_bits(tmp_path):
+    frame, head = cases.pixels(135, 160), cases.floats(1, 126, 8)
+    pre, post = preset = lw.preset("yolox", source="nv12", width=96, height=64, activation="sigmoid")
     specs = {"frame": lw.TensorSpec.of(frame), "heads": lw.TensorSpec.of(head)}
-    lw.export(preset, tmp_path / "exports", name="camera", tier=TIER, **specs)
+    library = load_library(lw.export(preset, tmp_path, name="it", tier=TIER, **specs)[2:])
+    first = Call(cases.case("preproc", frame, **pre.settings, placement=True).request, [frame])
+    assert first.run(entry_of(library, "it_pre")) == (OK, "")
+    inputs = [head, first.results[1]]
+    second = Call(
+        cases.case("boxdecode", *inputs, **post.settings, width=96, height=64, placement=True).request, inputs
+    )
+    assert second.run(entry_of(library, "it_post")) == (OK, "")
     tensor, geometry = pre(frame)
-    head[0, [0, 1, 2, 3, 21], 0] = 320, 300, 100, 50, tensor[0, 0, 320, 320]
     found = post([head], geometry)
-    line = f"class 17, score {found.score[0]:.2f}, box {' '.join(f'{side:.0f}' for side in found.xyxy[0])}\n"
-    assert run_program(build_with_cmake(tmp_path) / "detect", stdin=frame.tobytes() * 2).decode() == line * 2
+    assert len(found) and joined([first.results[0], second.results[0][0, : len(found)]]) == joined([tensor, found.xyxy])
 
 
 @pytest.mark.parametrize(("variable", "language", "standard"), [("CC", "c", "c99"), ("CXX", "c++", "c++11")])
@@ -70,7 +105,7 @@ def test_a_profiles_names_stay_text_in_a_header_that_stands_alone(tmp_path, vari
 
 def test_a_header_for_another_architecture_says_so(tmp_path):
     other = "neon" if TIER != "neon" else "avx2"
-    header, *_ = lw.export(cases.CAST.request, tmp_path, name="cast", tier=other)
+    header, *_ = lw.export(cases.CAST.request, tmp_path, name="cast", tier=other, system="linux")
     finished = subprocess.run([*compiler(), "-fsyntax-only", header], capture_output=True, text=True)
     assert finished.returncode != 0 and f"was exported for the tier {other}, which needs Linux on" in finished.stderr
 

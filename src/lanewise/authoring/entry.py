@@ -103,10 +103,10 @@ def _bind(
     return lang.boolean(True)
 
 
-def call_kernel(descriptor: Pointer, buffers: Pointer, memory: Pointer) -> Value:
+def call_kernel(descriptor: Pointer, buffers: Pointer, memory: Pointer, host: Pointer | None = None) -> Value:
     scratch = memory.offset(-memory.address & (CACHE_LINE - 1))
-    no_host = lang.pointer_at(0, Ptr[u8])
-    status: Value = lang.call_pointer(descriptor.cast(abi.Header)[0].kernel, i32, descriptor, buffers, scratch, no_host)
+    host = lang.pointer_at(0, Ptr[u8]) if host is None else host
+    status: Value = lang.call_pointer(descriptor.cast(abi.Header)[0].kernel, i32, descriptor, buffers, scratch, host)
     return status
 
 

@@ -338,39 +338,53 @@ def bench(
 
 @app.command()
 def export(
-    what: Annotated[
-        str, typer.Argument(metavar="WHAT", help="A preset's name, or a .json file with a saved preset or request.")
-    ],
     name: Annotated[str, typer.Option(help="Goes into the names of the files, functions and CMake target.")],
     tier: Annotated[str, typer.Option(help="baseline, avx2 or avx512 for x86-64; neon for AArch64.")],
     output: Output,
+    what: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[WHAT]",
+            help="A preset's name, or a .json file with a saved preset or request. --model may say it itself.",
+        ),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="FILE", help=_MODEL_HELP)] = None,
+    preset: ModelPreset = None,
+    labels: LabelFile = None,
     system: Annotated[
         str | None, typer.Option(help="linux, android, macos or windows. By default, the one that this runs on.")
     ] = None,
     source: Source = None,
-    frame: Annotated[str | None, typer.Option(metavar="WIDTHxHEIGHT", help="The frames' size in pixels.")] = None,
+    max_frame: Annotated[
+        str | None, typer.Option(metavar="WIDTHxHEIGHT", help="The largest frames to take; 4096x4096 by default.")
+    ] = None,
+    frame: Annotated[
+        str | None, typer.Option(metavar="WIDTHxHEIGHT", help="Compile this one size in, and the thresholds too.")
+    ] = None,
     head: Annotated[
         list[str] | None,
-        typer.Option(metavar="SHAPE[:DTYPE]", help="An output of the model, as in 1x84x8400:float16. Repeatable."),
+        typer.Option(metavar="SHAPE[:DTYPE]", help="Without --model: an output, as in 1x84x8400:float16. Repeatable."),
     ] = None,
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compile a preset or a saved request for a C or C++ program.
+    """Compile a model's pre- and postprocessing, or a saved request, for a C or C++ program.
 
     Writes object files, a header and a CMake target, and prints their paths. They need neither Python
-    nor LLVM, and give the same bits as Python. --source, --frame, --head and --set are for a preset;
-    `lanewise inspect MODEL` shows the shapes for --head.
+    nor LLVM, and give the same bits as Python. Each call states its frame's size and the thresholds.
 
     \b
-        lanewise export yolov8 --source nv12 --frame 1920x1080 --head 1x84x8400 --name camera --tier avx2 -o exports
+        lanewise export --model yolo11n.onnx --source nv12 --name camera --tier avx2 -o exports
+        lanewise export yolov8 --head 1x84x8400 --source bgr --name camera --tier neon -o exports
         lanewise export request.json --name narrow --tier neon --system android -o exports
     """
-    from lanewise.cli.export import export_files
+    from lanewise.cli.export import choose_source, export_files
     from lanewise.cli.settings import parse_changes
 
-    keywords = parse_changes(changes, source=source)
-    export_files(what, keywords, frame, head or [], output, name=name, tier=tier, system=system, as_json=as_json)
+    if what is not None and preset is not None:
+        raise typer.BadParameter(f"names the preset, as {what} does; give one", param_hint="--preset")
+    chosen = choose_source(what or preset, model, labels, parse_changes(changes, source=source))
+    export_files(chosen, max_frame, frame, head or [], output, name=name, tier=tier, system=system, as_json=as_json)
 
 
 @app.command()

@@ -18,6 +18,9 @@ PYTHON = SimpleNamespace(
     floor=math.floor,
     ceil=math.ceil,
     rint=round,
+    sqrt=math.sqrt,
+    log=math.log,
+    pow=math.pow,
 )
 # The families' own rules each serve one kind of scaling, and round down in the others.
 _ROUNDINGS = {

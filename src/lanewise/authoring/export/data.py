@@ -8,6 +8,7 @@ from typing import Any
 
 from lanewise import lang
 from lanewise.authoring import abi
+from lanewise.authoring.entry import rules_of
 from lanewise.authoring.export.interface import DTYPE_CODES
 from lanewise.authoring.launch import describe
 from lanewise.authoring.program import KERNEL_SYMBOL, Program
@@ -17,8 +18,8 @@ from lanewise.lang import Pointer, Ptr, Value, i32, trace, u8
 _ADDRESS_BYTES = 8
 
 
-def descriptor(plan: Plan[Any], program: Program) -> Pointer:
-    """As `describe` packs it, but with addresses that the linker fills, and C's dtype codes for NumPy's types."""
+def descriptor(plan: Plan[Any], program: Program) -> tuple[Pointer, int]:
+    """Its address and size. It is as `describe` packs it, but with the linker's addresses and C's dtype codes."""
     packed = bytearray(describe(plan, 0, program.tables, program.constants))
     place = abi.Header.size
     for port in plan.ports:
@@ -28,7 +29,36 @@ def descriptor(plan: Plan[Any], program: Program) -> Pointer:
     for table in program.tables:
         addresses[place + abi.Table.offsets["data"]] = _constant(table.tobytes(), {}).ir
         place += abi.Table.size
-    return _constant(bytes(packed), addresses)
+    return _constant(bytes(packed), addresses), len(packed)
+
+
+class Draft:
+    """A plan's descriptor on the stack, in which a call changes sizes and thresholds before the kernel runs."""
+
+    def __init__(self, plan: Plan[Any], program: Program) -> None:
+        self._program = program
+        self.descriptor = _on_stack(*descriptor(plan, program))
+        self._header, self.rules = rules_of(self.descriptor)
+        self._tables = (self.rules + len(plan.ports)).cast(abi.Table)
+
+    def constants(self, record: lang.Record) -> Pointer:
+        return self.descriptor.offset(self._header.constants_offset).cast(record)
+
+    def table(self, number: int, element: Any) -> Pointer:
+        """A copy of one of the program's tables, which the kernel will read in its place."""
+        copy = self.copy_of(self._program.tables[number].tobytes(), element)
+        self._tables[number].data = copy.cast(u8)
+        return copy
+
+    @staticmethod
+    def copy_of(data: bytes, element: Any) -> Pointer:
+        return _on_stack(_constant(data, {}), len(data)).cast(element)
+
+
+def _on_stack(source: Pointer, size: int) -> Pointer:
+    copy = lang.local(u8, size, align=_ADDRESS_BYTES)
+    lang.copy_bytes(copy, source, size)
+    return copy
 
 
 def text(texts: Sequence[str], number: Value | int = 0) -> Pointer:

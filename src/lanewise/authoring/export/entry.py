@@ -1,63 +1,38 @@
-"""The checked entry of an export: `contract.binding`'s rules for C buffers, read from the plan's descriptor."""
+"""`lanewise_NAME_run`: `contract.binding`'s rules for C buffers, read from the plan's descriptor."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise import lang
 from lanewise.authoring.entry import apart, call_kernel, may_write, rules_of
-from lanewise.authoring.export import data, processor
-from lanewise.authoring.export.interface import Buffer, Status, StatusRecord
-from lanewise.authoring.program import KERNEL_SYMBOL, Program, trace_program
+from lanewise.authoring.export import data
+from lanewise.authoring.export.interface import Buffer
+from lanewise.authoring.export.linking import Reply, define_function, object_around
+from lanewise.authoring.program import Program
 from lanewise.codegen.target import Target
 from lanewise.contract.plan import Plan, Port
-from lanewise.lang import Pointer, Ptr, Value, i64, trace, u8, u64, u128
-from lanewise.lang.functions import finish, parameters_of
-from lanewise.system.abis import WINDOWS_PROBE, WINDOWS_PROBE_CODE, Hardening
+from lanewise.lang import Pointer, Ptr, Value, i64, trace, u8, u64
 
-_FUNCTION_HEADER = re.compile(r"(?m)^define .* nounwind\b")
-# How LLVM merges a module flag.
-_LOWEST_WINS = 8
-# Clear of any metadata that a kernel has numbered.
-_FIRST_FLAG = 1_000_000
+Review = Callable[[Reply, Plan[Any], Pointer], None]
+"""Looks at a call's outputs, given the address of each port, and may refuse them."""
 
 
-def trace_export(plan: Plan[Any], program: Program, tier: Target, symbol: str) -> trace.Module:
+def trace_export(
+    plan: Plan[Any], program: Program, tier: Target, symbol: str, review: Review | None = None
+) -> trace.Module:
     """The kernel and its entry. `symbol` is the only name that other objects can see."""
-    kernel, failures = trace_program(program, tier)
-    public = re.compile(rf"^define +(?=\w+ @{KERNEL_SYMBOL}\()")
-    with trace.tracing(tier) as module:
-        module.declarations, module.externals, module.numbers = kernel.declarations, kernel.externals, kernel.numbers
-        module.definitions = [public.sub("define internal ", each) for each in kernel.definitions]
-        with trace.function_body() as function:
-            result_types = [] if tier.abi.returns_pairs_in_registers else [Ptr[StatusRecord]]
-            results = parameters_of(function, result_types)
-            parameters = parameters_of(function, [Ptr[Buffer], u64, Ptr[Buffer], u64, Ptr[u8], u64])
-            signature = [parameter.typed for parameter in (*results, *parameters)]
-            _Entry(plan, program, failures, *results).run(*parameters)
-        # The entry has to run on a processor that lacks the tier, to say so.
-        finish(function, f"@{symbol}", signature, attributes=processor.ANY_X86 if tier.family == "x86" else "")
-    _fit_for_linking(module)
+
+    def run(reply: Reply, *arguments: Any) -> None:
+        entry = _Entry(reply, plan, program)
+        entry.run(failures, *arguments)
+        if review:
+            review(reply, plan, entry.buffers)
+
+    with object_around(program, tier) as (module, failures):
+        define_function(symbol, plan.operation, [Ptr[Buffer], u64, Ptr[Buffer], u64, Ptr[u8], u64], run)
     return module
-
-
-def _fit_for_linking(module: trace.Module) -> None:
-    """Add what a C compiler's objects have: unwind tables, for profilers and crash handlers, and hardening."""
-    abi = module.target.abi
-    if WINDOWS_PROBE in abi.helpers:
-        module.definitions.append(processor.machine_code_function(f"@{WINDOWS_PROBE}", "", WINDOWS_PROBE_CODE))
-        # Its calls are made after LLVM has dropped unused functions.
-        used = f'@llvm.used = appending global [1 x ptr] [ptr @{WINDOWS_PROBE}], section "llvm.metadata"'
-        module.definitions.append(used)
-    hardening = abi.hardening.get(module.target.family, Hardening())
-    attributes = rf"\g<0> uwtable {hardening.attributes}"
-    module.definitions = [_FUNCTION_HEADER.sub(attributes, each) for each in module.definitions]
-    flags = [f'!{{i32 {_LOWEST_WINS}, !"{name}", i32 1}}' for name in hardening.module_flags]
-    module.definitions += [f"!{number} = {flag}" for number, flag in enumerate(flags, _FIRST_FLAG)]
-    numbers = ", ".join(f"!{_FIRST_FLAG + k}" for k in range(len(flags)))
-    module.definitions.append(f"!llvm.module.flags = !{{{numbers}}}")
 
 
 def span_bytes(port: Port) -> int:
@@ -66,27 +41,19 @@ def span_bytes(port: Port) -> int:
 
 
 class _Entry:
-    """Every message is a constant, so a call needs no memory to word one."""
-
-    def __init__(
-        self, plan: Plan[Any], program: Program, failures: Sequence[str], result: Pointer | None = None
-    ) -> None:
+    def __init__(self, reply: Reply, plan: Plan[Any], program: Program) -> None:
+        self._reply = reply
+        self._demand = reply.demand
         self._plan = plan
-        self._failures = failures
-        self._result = result
         self._split = len(plan.request.inputs)
-        self._descriptor = data.descriptor(plan, program)
+        self._descriptor, _ = data.descriptor(plan, program)
         self._header, self._rules = rules_of(self._descriptor)
-        self._buffers = lang.local(Ptr[u8], len(plan.ports))
+        self.buffers = lang.local(Ptr[u8], len(plan.ports))
 
-    def run(
-        self, inputs: Pointer, input_count: Value, outputs: Pointer, output_count: Value, scratch: Pointer, room: Value
-    ) -> None:
+    def run(self, failures: Sequence[str], *arguments: Any) -> None:
+        inputs, input_count, outputs, output_count, scratch, room = arguments
         ports = self._plan.ports
         split = self._split
-        if (tier := trace.target()).family == "x86":
-            message = f"this processor or its operating system lacks the tier {tier.name}; export for a lower one"
-            self._demand(processor.has_tier(tier), [message], status=Status.UNSUPPORTED_TARGET)
         self._check_count("inputs", inputs, input_count, ports[:split])
         self._check_count("outputs", outputs, output_count, ports[split:])
         with lang.loop(len(ports)) as port:
@@ -100,25 +67,7 @@ class _Entry:
         self._check_overlap()
         self._check_scratch(scratch, room)
         with lang.when(self._header.output_bytes != 0):
-            failure = call_kernel(self._descriptor, self._buffers, scratch).to(i64)
-            if self._failures:
-                self._demand(failure == 0, self._failures, failure - 1, Status.EXECUTION_FAILED)
-        self._leave(Status.OK, data.text([""]))
-
-    def _leave(self, status: Status, message: Pointer) -> None:
-        if self._result is None:
-            # A 128-bit integer comes back in the same two registers as a `lanewise_status`.
-            lang.leave((message.address.to(u128) << 64) | int(status))
-        else:
-            self._result[0].code = int(status)
-            self._result[0].message = message
-            lang.leave(self._result)
-
-    def _demand(
-        self, holds: Value, messages: Sequence[str], number: Value | int = 0, status: Status = Status.INVALID_BINDING
-    ) -> None:
-        with lang.when(~holds, likely=False):
-            self._leave(status, data.text([f"{self._plan.operation}: {message}" for message in messages], number))
+            self._reply.require_success(call_kernel(self._descriptor, self.buffers, scratch), failures)
 
     def _demand_of(self, port: Value, holds: Value, rule: Callable[[Port], str]) -> None:
         self._demand(holds, [f"{each.name} {rule(each)}" for each in self._plan.ports], port)
@@ -147,7 +96,7 @@ class _Entry:
     def _check_memory(self, port: Value, buffer: Any) -> None:
         rule = self._rules[port]
         first = buffer.data
-        self._buffers[port] = first
+        self.buffers[port] = first
         with lang.when(rule.low != rule.high):
             is_aligned = (first.address.to(i64) & (rule.item_bytes - 1)) == 0
             has_room = buffer.bytes >= (rule.high - rule.low).to(u64)
@@ -167,7 +116,7 @@ class _Entry:
         with lang.loop(split, len(ports)) as port:
             is_empty = self._rules[port].low == self._rules[port].high
             with lang.loop(port) as other:
-                self._demand(is_empty | may_write(self._buffers, self._rules, port, other), messages, pair.value)
+                self._demand(is_empty | may_write(self.buffers, self._rules, port, other), messages, pair.value)
                 pair.value += 1
 
     def _check_scratch(self, scratch: Pointer, room: Value) -> None:
@@ -175,5 +124,5 @@ class _Entry:
             return
         self._demand(~scratch.is_null & (room >= needed), [f"scratch must hold {needed} bytes"])
         with lang.loop(len(self._plan.ports)) as port:
-            is_clear = apart(self._buffers[port], self._rules[port], scratch.address, scratch.offset(needed).address)
+            is_clear = apart(self.buffers[port], self._rules[port], scratch.address, scratch.offset(needed).address)
             self._demand_of(port, is_clear, lambda _: "overlaps the scratch")

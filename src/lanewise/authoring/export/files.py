@@ -7,20 +7,18 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from lanewise.authoring.export import sources
-from lanewise.authoring.export.entry import trace_export
 from lanewise.authoring.export.interface import entry_symbol
 from lanewise.codegen.loader import compile_object
 from lanewise.codegen.target import Target
 from lanewise.codegen.tiers import TIERS
 from lanewise.contract.errors import InvalidRequest, UnsupportedTarget, brief
-from lanewise.contract.plan import Plan
+from lanewise.lang import trace
 from lanewise.system import HOST
 from lanewise.system.abis import ABIS
 from lanewise.system.files import replacing
-from lanewise.system.float_mode import in_default_float_mode
 
 # In one case, because macros spell it in capitals. C++ reserves names with two underscores in a row.
 _NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
@@ -32,23 +30,22 @@ def refuse(message: str, field: str) -> NoReturn:
     raise InvalidRequest(message, operation="export", field=field) from None
 
 
-def compile_files(name: str, plans: Mapping[str, Plan[Any]], tier: str, system: str | None) -> dict[str, bytes]:
-    """Each file by its name. `plans` is keyed by what its entry's name adds to `name`: "", or `PRESET_SUFFIXES`."""
-    _check_name(name, is_preset="" not in plans)
-    target = _target(tier, HOST if system is None else system)
-    entries = {name + suffix: plan for suffix, plan in plans.items()}
+def compile_files(
+    name: str, declarations: str, modules: Mapping[str, trace.Module], target: Target
+) -> dict[str, bytes]:
+    """Each file by its name. `modules` is keyed by what an object's name adds to `name`: "", or `PRESET_SUFFIXES`."""
     objects = {
-        f"lanewise_{entry}{target.abi.object_suffix}": in_default_float_mode(_object, plan, target, entry)
-        for entry, plan in entries.items()
+        f"lanewise_{name}{suffix}{target.abi.object_suffix}": compile_object(module.text(), target, module.externals)
+        for suffix, module in modules.items()
     }
     return {
-        f"lanewise_{name}.h": sources.header(name, entries, target).encode("ascii"),
+        f"lanewise_{name}.h": sources.header(name, declarations, target).encode("ascii"),
         f"lanewise_{name}.cmake": sources.cmake(name, list(objects), target).encode("ascii"),
         **objects,
     }
 
 
-def _check_name(name: str, *, is_preset: bool) -> None:
+def check_name(name: str, *, is_preset: bool) -> None:
     if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
         rule = f"at most {MAX_NAME} of a to z, digits and single inner underscores, a letter first"
         refuse(f"name goes into C identifiers, so it must be {rule}; got {brief(name)}", "name")
@@ -59,7 +56,8 @@ def _check_name(name: str, *, is_preset: bool) -> None:
         refuse(f"a request's name cannot end in _{ending}, since {clash}; use one such as '{ending}_{stem}'", "name")
 
 
-def _target(tier: str, system: str) -> Target:
+def target_of(tier: str, system: str | None) -> Target:
+    system = HOST if system is None else system
     for field, value, known in (("tier", tier, TIERS), ("system", system, ABIS)):
         if not isinstance(value, str) or value not in known:
             message = f"{field} must be one of {', '.join(known)}, got {brief(value)}"
@@ -70,12 +68,6 @@ def _target(tier: str, system: str) -> Target:
         message = f"the tier {tier} is not available for {system}; choose another tier, or a system among {others}"
         raise UnsupportedTarget(message, operation="export", field="system")
     return replace(TIERS[tier], system=system, triple=ABIS[system].triples[family])
-
-
-def _object(plan: Plan[Any], tier: Target, name: str) -> bytes:
-    operation: Any = plan.request.implementation
-    module = trace_export(plan, operation.cpu_program(plan), tier, entry_symbol(name))
-    return compile_object(module.text(), tier, module.externals)
 
 
 def write_files(folder: Path, name: str, files: Mapping[str, bytes]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The header and the CMake file of an export. A name is a checked identifier; all other text goes into comments."""
+"""The header and the CMake file of an export. A name is a checked identifier; all other text is escaped."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ _ARCHITECTURES = {
     "arm": ("AArch64", "defined(__aarch64__)"),
 }
 _LONGEST_VALUE = 90
+_OBJECT_SUFFIXES = {"run": "", "preprocess": "_pre", "decode": "_post"}
 
 
-def header(name: str, plans: Mapping[str, Plan[Any]], tier: Target) -> str:
+def header(name: str, declarations: str, tier: Target) -> str:
     architecture, is_architecture = _ARCHITECTURES[tier.family]
-    entries = "\n".join(line for entry, plan in plans.items() for line in _entry(entry, plan))
     return f"""\
 /* {SIGNATURE} for the tier {tier.name} on {tier.abi.title}. Export again instead of editing it. */
 #ifndef LANEWISE_{name.upper()}_H
@@ -44,7 +44,7 @@ def header(name: str, plans: Mapping[str, Plan[Any]], tier: Target) -> str:
 extern "C" {{
 #endif
 
-{entries}
+{declarations}
 #ifdef __cplusplus
 }}
 #endif
@@ -54,8 +54,9 @@ extern "C" {{
 
 
 def entries_in(header_text: str) -> list[str]:
-    """The names of the entries that a header declares."""
-    return re.findall(r"(?m)^lanewise_status lanewise_(\w+)_run\($", header_text)
+    """The names of the objects that a header's functions are in."""
+    functions = re.findall(rf"(?m)^lanewise_status lanewise_(\w+)_({'|'.join(_OBJECT_SUFFIXES)})\($", header_text)
+    return [name + _OBJECT_SUFFIXES[verb] for name, verb in functions]
 
 
 def cmake(name: str, objects: Sequence[str], tier: Target) -> str:
@@ -72,12 +73,17 @@ set_target_properties(lanewise::{name} PROPERTIES
 """
 
 
-def _entry(name: str, plan: Plan[Any]) -> Iterator[str]:
-    split = len(plan.request.inputs)
-    yield f"/* The operation {_quoted(plan.operation)}, with these parameters:"
-    for field, value in msgspec.structs.asdict(plan.request.params).items():
-        yield f"     {_quoted(field)}: {_quoted(value)}"
+def settings_comment(operation: str, settings: Mapping[str, Any] | msgspec.Struct) -> Iterator[str]:
+    yield f"/* The operation {quoted(operation)}, with these parameters:"
+    for field, value in (settings if isinstance(settings, Mapping) else msgspec.structs.asdict(settings)).items():
+        yield f"     {quoted(field)}: {quoted(value)}"
     yield "*/"
+
+
+def run_declarations(name: str, plan: Plan[Any]) -> Iterator[str]:
+    """The lines for `lanewise_NAME_run`."""
+    split = len(plan.request.inputs)
+    yield from settings_comment(plan.operation, plan.request.params)
     yield from _ports(name, "input", plan.ports[:split])
     yield from _ports(name, "output", plan.ports[split:])
     yield f"#define LANEWISE_{name.upper()}_SCRATCH_BYTES {plan.workspace_bytes}"
@@ -95,7 +101,7 @@ def _ports(name: str, side: str, ports: Sequence[Port]) -> Iterator[str]:
     macro = f"LANEWISE_{name.upper()}_{side.upper()}"
     yield f"#define {macro}_COUNT {len(ports)}"
     for number, port in enumerate(ports):
-        yield f"#define {macro}{number}_BYTES {span_bytes(port)} /* {_quoted(port.name)} */"
+        yield f"#define {macro}{number}_BYTES {span_bytes(port)} /* {quoted(port.name)} */"
     if ports:
         yield f"static const lanewise_spec lanewise_{name}_{side}s[] = {{"
         for port in ports:
@@ -106,7 +112,14 @@ def _ports(name: str, side: str, ports: Sequence[Port]) -> Iterator[str]:
     yield ""
 
 
-def _quoted(value: Any) -> str:
+def quoted(value: Any) -> str:
     """ASCII JSON on one line, in which nothing can open or close a comment or form a trigraph."""
     text = json.dumps(msgspec.to_builtins(value, enc_hook=repr)).replace("*", r"\u002a").replace("?", r"\u003f")
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]} ..."
+
+
+def c_string(text: str) -> str:
+    """A literal of the text's UTF-8, in ASCII with no trigraph. Unlike a hex escape, an octal one has an end."""
+    data = text.encode("utf-8", "backslashreplace")
+    plain = bytes(range(ord(" "), ord("~") + 1)).translate(None, b'"?\\')
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in data) + '"'

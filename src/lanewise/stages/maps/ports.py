@@ -21,7 +21,7 @@ MAX_SIDE = 2**20
 _ROUNDING_STRETCH = 0.05
 
 _AxisConstants = lang.Record(cells=i64, stride=i64, pixels=i32, corner=i32, scaled=i32, canvas=f32)
-_Constants = lang.Record(
+MapConstants = lang.Record(
     x=_AxisConstants,
     y=_AxisConstants,
     channels=i64,
@@ -73,7 +73,7 @@ class MapFacts(NamedTuple):
         y = lines, line_stride, geometry.source_height, geometry.top, geometry.scaled_height, geometry.height
         quant = self.params.head_quant or (1.0, 0)
         axes = [_AxisConstants.layout.pack(*axis) for axis in (x, y)]
-        return _Constants.layout.pack(*axes, channels, channel_stride, *quant, threshold, geometry.flipped)
+        return MapConstants.layout.pack(*axes, channels, channel_stride, *quant, threshold, geometry.flipped)
 
 
 def validate_map(ports: Ports[Any], name: str) -> MapFacts:
@@ -124,7 +124,7 @@ class Map:
     def __init__(self, call: Any, form: MapForm) -> None:
         self.form = form
         self._tensor = call.input(0, lang.element_type(form.dtype))
-        constants = call.constants(_Constants)
+        constants = call.constants(MapConstants)
         self.batch: Value = self._tensor.shape[0]
         self.channels: Value = constants.channels
         self.threshold: Value = constants.threshold

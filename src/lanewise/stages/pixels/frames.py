@@ -257,6 +257,16 @@ def dense_specs(format: str, like: Sequence[TensorSpec], width: int, height: int
     return [TensorSpec(shape, dtype_of(format)) for shape in _shapes_like(format, like, width, height)]
 
 
+def separate_specs(format: str, side: int) -> list[TensorSpec]:
+    """A dense square frame, with a tensor for each plane and an axis for the components that share a sample."""
+    if format in _PLANE_NAMES:
+        rows, samples = _chroma_size(format, side, side)
+        shapes = [(side, side), *([(rows, samples)] * 2 if format == "i420" else [(rows, samples, 2)])]
+    else:
+        shapes = [(side, side, _PACKED[format][0] if format in _PACKED else 2)]
+    return [TensorSpec(shape, dtype_of(format)) for shape in shapes]
+
+
 def _shapes_like(format: str, like: Sequence[TensorSpec], width: int, height: int) -> list[tuple[int, ...]]:
     first = like[0].shape
     if format not in _PLANE_NAMES:

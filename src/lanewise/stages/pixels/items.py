@@ -53,6 +53,17 @@ def shrink_of(fields: Sequence[int]) -> int:
     return math.ceil(max(width / scaled_width, height / scaled_height)) if scaled_width else 1
 
 
+def most_shrink(rule: placement.Rule, canvas: Sequence[Any], short_side: Any, max_side: Any, longest: int) -> Any:
+    """No picture whose sides are at most `longest` has a greater `shrink_of`."""
+    if rule.scaling == "pad":
+        return 1
+    least = min(short_side, max_side) if rule.scaling == "short_side" else min(canvas)
+    if rule.scaling in ("letterbox", "short_side"):
+        # Rounding down can halve the shorter side, from nearly 2 to 1.
+        least = max(least // 2, 1)
+    return lang.ceil_div(longest, least)
+
+
 class Capacity(Stage):
     """The largest items that the CPU's scratch must hold. Whoever fills a table keeps within it."""
 
@@ -75,15 +86,9 @@ class Regions(Stage):
 
     def capacity(self, frame_width: int) -> Capacity:
         """Room for the widest box, and for the one that is shrunk most."""
-        if self.rule.scaling == "pad":
-            return Capacity(frame_width=frame_width, region_width=self.width, shrink=1)
-        least = min(self.width, self.height)
-        if self.rule.scaling == "short_side":
-            least = min(self.short_side, self.max_side)
-        if self.rule.scaling in ("letterbox", "short_side"):
-            # Rounding down can halve the shorter side, from nearly 2 to 1.
-            least = max(least // 2, 1)
-        return Capacity(frame_width=frame_width, region_width=MAX_SIDE, shrink=lang.ceil_div(MAX_SIDE, least))
+        shrink = most_shrink(self.rule, (self.width, self.height), self.short_side, self.max_side, MAX_SIDE)
+        widest = self.width if self.rule.scaling == "pad" else MAX_SIDE
+        return Capacity(frame_width=frame_width, region_width=widest, shrink=shrink)
 
     def faults(self, call: Any, number: Value) -> Iterator[tuple[Value, str]]:
         """Each condition on which a box is refused, and its message."""

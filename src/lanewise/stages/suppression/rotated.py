@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lanewise import lang
 from lanewise.lang import Value, f32, f64, i32
+from lanewise.stages.placement import PYTHON
 from lanewise.stages.suppression.upright import Box
 
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(6)]
@@ -126,14 +127,14 @@ def _adjugate_form(box: Rotated, dx: Value, dy: Value) -> Value:
     return across * u * u + along * v * v
 
 
-def probiou_reach(threshold: float) -> float:
+def probiou_reach(threshold: Any, numbers: Any = PYTHON) -> Any:
     """Two boxes whose ProbIoU is above `threshold` are nearer than this times the sum of their deviations.
 
     The Bhattacharyya coefficient is at most `exp(-dx**2 / 4 / (variance_a + variance_b))`, along any axis.
     """
     # Float32 cannot tell a smaller coefficient from 0.
-    coefficient = max(1 - (1 - threshold) ** 2, 2.0**-26)
-    return 2 * math.sqrt(-math.log(coefficient * 0.99))
+    coefficient = numbers.maximum(1 - (1 - threshold) * (1 - threshold), 2.0**-26)
+    return 2 * numbers.sqrt(-numbers.log(coefficient * 0.99))
 
 
 def probiou_bounds(box: Rotated, reach: Value) -> Box:
