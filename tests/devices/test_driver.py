@@ -44,7 +44,7 @@ for attempt in (lambda: lw.Runtime(device="cuda"), lambda: lw.BoxDecoder("yolox"
     sys.modules.pop("cuda.bindings", None)
 """).splitlines()
     assert said[0] == "[]"
-    assert "pip install 'lanewise[cuda]'" in said[1]
+    assert 'pip install "lanewise[cuda]"' in said[1]
     assert said[2].startswith("boxdecode: ") and "NVIDIA driver" in said[2] and "use target='cpu'" in said[2]
 
 

@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 from lanewise.contract.errors import ExecutionFailed, UnsupportedTarget
+from lanewise.contract.extras import install_command
 
 _WITHOUT = "use target='cpu', or 'emulator' to run GPU kernels slowly without one"
 OUT_OF_MEMORY = 2
@@ -124,7 +125,7 @@ def _started_api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError:
-        message = f"a GPU needs the package cuda-bindings; run pip install 'lanewise[cuda]', or {_WITHOUT}"
+        message = f"a GPU needs the package cuda-bindings; run {install_command('cuda')}, or {_WITHOUT}"
         raise UnsupportedTarget(message, field="target") from None
     try:
         (code,) = driver.cuInit(0)
