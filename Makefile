@@ -24,12 +24,13 @@ test-arm: $(VENV)/.package
 	build/arm/python -m pytest -q -n 2 --ignore-glob "*/test_cuda*.py" $(or $(ARGS),$(ARM_TESTS))
 
 # The suite runs in a Windows Python under Wine. Then the host builds a wheel and a C program, and Wine runs those.
-WINDOWS_TESTS := $(ARM_TESTS) tests/harness tests/media tests/models tests/cli
+WINDOWS_TESTS := $(ARM_TESTS) tests/harness tests/stages tests/media tests/processors tests/models tests/cli \
+	$(addprefix tests/test_,align_faces.py read_text.py registry.py other_packages.py docs.py demo.py)
 test-windows: $(VENV)/.test
 	$(BIN)/python tools/windows_env.py
 	build/windows/python -m pytest -q -n 2 --ignore-glob "*/test_cuda*.py" $(or $(ARGS),$(WINDOWS_TESTS))
 	LANEWISE_TEST_WINE=build/windows/wine-run $(BIN)/pytest -q -rs -m "" \
-		tests/install/test_wine.py tests/export/test_systems.py -k "wine or mingw"
+		tests/install/test_wine.py tests/export -k "wine or mingw"
 
 # For a host without AVX-512. The tests record their calls, and an emulator replays them with that tier's machine code.
 test-avx512: $(VENV)/.test

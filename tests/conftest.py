@@ -53,7 +53,7 @@ def models():
     """The folder of pretrained test models."""
     if not (folder := os.environ.get("LANEWISE_TEST_MODELS")):
         pytest.skip("LANEWISE_TEST_MODELS does not name a folder of test models")
-    return Path(folder)
+    return Path(folder).absolute()
 
 
 @pytest.fixture(scope="session")

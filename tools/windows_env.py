@@ -30,14 +30,13 @@ PYTHON_VERSION = "3.12"
 CONDA_PACKAGES = [f"python={PYTHON_VERSION}"]
 # pip judges markers such as `sys_platform == "win32"` by the host, and so would leave this out.
 WINDOWS_ONLY = ["colorama"]
-# LiteRT crashes under Wine as it allocates its tensors.
-LEFT_OUT = ("lanewise", "ai-edge-litert", "nvidia-", "cuda-", "cmake")
+LEFT_OUT = ("lanewise", "nvidia-", "cuda-", "cmake")
 
-# NumPy needs functions that Wine's own C runtime lacks, so Microsoft's, which comes with the interpreter, goes first.
+# Microsoft's C and C++ runtimes, which come with the interpreter, go first: with Wine's own, NumPy and LiteRT crash.
 # Without Mono and Gecko switched off, Wine offers to download them. Without its debugger, a crash ends.
 WINE_TEXT = """#!/usr/bin/env bash
 export WINEPREFIX={prefix} WINEDEBUG=-all
-export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d'
+export WINEDLLOVERRIDES='ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d'
 export WINEPATH={libraries} LC_ALL=C.UTF-8
 # Python cannot start if its output goes to one of the host's plain files, so each stream then goes through a pipe.
 if [ -f /dev/stdout ] || [ -f /dev/stderr ]; then

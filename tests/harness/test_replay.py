@@ -16,7 +16,7 @@ from tests.export.toolchain import STRICT, compiler, succeed
 from tests.harness.recording import record
 from tests.harness.test_controls import X, copy_with
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the replay is for x86")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the replay is for POSIX on x86")
 
 
 @pytest.fixture(scope="module")
