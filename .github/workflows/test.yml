@@ -18,10 +18,10 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: make lint docs test
@@ -37,19 +37,18 @@ jobs:
         include:
           - { name: Linux on Arm, runner: ubuntu-24.04-arm }
           - { name: Windows on x86-64, runner: windows-2025 }
+          # llvmlite has no wheel for macOS on x86-64.
           - { name: macOS on Arm, runner: macos-15 }
-          - { name: macOS on x86-64, runner: macos-15-intel }
     defaults:
       run:
         shell: bash
     steps:
-      - run: git config --global core.autocrlf false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.12"
       - name: Install
         run: |
           python -m pip install "pip>=25.1"
@@ -58,4 +57,4 @@ jobs:
       - name: Test
         run: >-
           python -m pytest -q -n auto --ignore-glob "*/test_cuda*.py"
-          tests/{system,contract,codegen,lang,authoring,harness,ops,runtime,vision,media,models,cli,export}
+          tests/{system,contract,codegen,lang,authoring,harness,stages,ops,runtime,vision,processors,media,models,cli,export}
