@@ -12,6 +12,7 @@ from lanewise.cli import main
 from tests.export.library import Library, assert_same_rows, fields_of, mask_pixels
 from tests.export.test_files import contents
 from tests.export.toolchain import STRICT, TIER, compiler, succeed
+from tests.models.exports import CORNERS, SHAPE, export, finished
 
 full = pytest.mark.full
 
@@ -42,8 +43,9 @@ def photos():
 def test_one_export_serves_every_photo_and_threshold(tmp_path, models, photos, file, preset):
     model = lw.Model(models / file, preset=preset, source="rgb")
     library, (pre, post) = Library(model, tmp_path), model.preset
-    names = re.findall(r'(?m)^    \{"(.*?)", LANEWISE', library.header)
-    assert names == model.preset.output_names
+    ports = re.findall(r'(?m)^    \{"(.*?)", (\d+), LANEWISE', library.header)
+    assert [name for name, _ in ports] == model.preset.output_names
+    assert all(model._network.engine.outputs[int(index)].name == name for name, index in ports)
     taken = re.findall(r"double (\w+)", library.header)
     for language, standard in (("c", "c99"), ("c++", "c++11")):
         (source := tmp_path / "source").write_text('#include "lanewise_it.h"\n')
@@ -97,3 +99,23 @@ def test_what_an_export_cannot_do_as_the_model_does_is_refused(tmp_path, models,
     with pytest.raises(lw.InvalidRequest, match=message):
         lw.export(model, tmp_path / "out", name="it", tier=TIER, **options)
     assert contents(tmp_path) == {}
+
+
+def test_a_classifier_needs_only_preprocessing(tmp_path):
+    model = lw.Model(export({"scores": (1, 10)}), preset="classifier", source="nv12", resize="linear")
+    header, *others = lw.export(model, tmp_path, name="it", tier=TIER, system="linux")
+    assert [file.name for file in others] == ["lanewise_it.cmake", "lanewise_it_pre.o"]
+    assert '"scores" has a number for each class' in header.read_text()
+
+
+@pytest.mark.parametrize(
+    ("outputs", "shape", "message"),
+    [
+        (finished(*CORNERS, 0.9, 1).repeat(2, 0), [2, *SHAPE[1:]], "the model is run on a batch of 2"),
+        (np.zeros((1, 0, 6), np.float32), SHAPE, "has as many rows as it finds objects"),
+    ],
+)
+def test_a_model_whose_outputs_no_call_could_fit_is_refused(tmp_path, outputs, shape, message):
+    model = lw.Model(export(outputs, shape), preset="end_to_end", source="bgr")
+    with pytest.raises(lw.InvalidRequest, match=message):
+        lw.export(model, tmp_path, name="it", tier=TIER)

@@ -11,6 +11,7 @@ from lanewise.models.catalog import CATALOG
 from lanewise.stages.pixels.frames import Format
 from tests.export.library import Library, Threads, fields_of, pool_of
 from tests.export.test_entry import INVALID_BINDING
+from tests.export.toolchain import TIER
 from tests.harness.guards import Guarded
 
 full = pytest.mark.full
@@ -199,3 +200,15 @@ def test_padded_i420_in_one_buffer_is_refused_as_ambiguous(tmp_path):
     library = Library(lw.Preset(pre=lw.Preprocess(source="i420", **LETTERBOX)), tmp_path)
     frame = np.zeros((72, 80), np.uint8)[:, :64]
     assert "in two ways" in library.preprocess([frame], 64, 48, np.empty(3 * 96 * 64, np.float32)).run()[1]
+
+
+def test_the_callers_rounding_mode_changes_nothing_and_is_kept(camera):
+    call, libm = call_for(camera, 1002, 334), ctypes.CDLL("libm.so.6")
+    downward = 0x800000 if TIER == "neon" else 0x400
+    libm.fesetround(downward)
+    try:
+        answer, mode = call.run(), libm.fegetround()
+    finally:
+        libm.fesetround(0)
+    assert (answer, mode) == ((0, ""), downward)
+    assert call.written["tensor"].array.tobytes() == call.expected.tobytes()

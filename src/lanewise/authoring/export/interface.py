@@ -134,9 +134,10 @@ typedef struct lanewise_head {{
     size_t bytes;
 }} lanewise_head;
 
-/* An input or output of the model. */
+/* An input or output of the model. `index` is its place in the engine's list, or -1 if the export had no model. */
 typedef struct lanewise_port {{
     const char *name;
+    int32_t index;
     int32_t dtype;
     int32_t item_bytes;
     int32_t rank;

@@ -75,9 +75,10 @@ def _files(source: Any, name: str, target: Target, max_frame: Any, frame: Any, h
     if max_frame is not None:
         refuse("frame compiles one size in, and max_frame allows any up to it; give one", "max_frame")
     plans = {"_pre": fixed.pre_plan(subject.preset, specs_of(frame, "frame"))}
+    store = plans["_pre"].facts.store
+    subject.require_images(store.images)
     if decoding_for(subject.preset.post):
-        store = plans["_pre"].facts.store
-        specs = subject.heads_at((store.width, store.height), store.images)
+        specs = subject.heads_at((store.width, store.height))
         plans["_post"] = fixed.post_plan(subject.preset, plans["_pre"], specs)
     return _for_plans(name, plans, subject.names, target)
 
@@ -88,11 +89,12 @@ def _for_plans(name: str, plans: fixed.Plans, names: Names, target: Target) -> d
 
 def _for_any_frame(name: str, subject: Subject, max_frame: Size, target: Target) -> dict[str, bytes]:
     pre = Preprocessing(name, preproc.Params.from_fields(subject.preset.pre.settings), max_frame)
-    decoding = decoding_for(subject.preset.post)
-    subject.require_any_frame(pre.canvases.is_fixed or not decoding)
+    subject.require_images(1)
     post = None
-    if decoding:
-        post = decoding(name, subject.preset.post, pre.canvases, pre.max_frame, lambda size: subject.heads_at(size, 1))
+    if decoding := decoding_for(subject.preset.post):
+        if not pre.canvases.is_fixed:
+            subject.require_every_canvas()
+        post = decoding(name, subject.preset.post, pre.canvases, pre.max_frame, subject.heads_at)
     recipes = [plan.recipe for plan in (*pre.plans[-1:], *(post.plans[-1:] if post else ()))]
     recipe = Recipe(*map(max, zip(*recipes, strict=True)))
     modules = {"_pre": pre.trace(target, recipe)} | ({"_post": post.trace(target, recipe)} if post else {})

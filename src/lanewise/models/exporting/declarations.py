@@ -26,6 +26,9 @@ class Names(NamedTuple):
     labels: Mapping[int, str] = {}
     other_inputs: Mapping[str, str] = {}
     """What to feed each."""
+    all_inputs: Sequence[str] = ()
+    all_outputs: Sequence[str] = ()
+    """In the engine's order."""
 
 
 def declarations(name: str, pre: Preprocessing, post: Decoding | None, recipe: Recipe, names: Names) -> str:
@@ -52,7 +55,7 @@ def _preprocess(name: str, pre: Preprocessing, names: Names) -> Iterator[str]:
     yield from _comment("The model's input." + " A side of -1 follows the canvas." * (not pre.canvases.is_fixed))
     for other, feed in names.other_inputs.items():
         yield f"/* Also feed {quoted(other)} with {feed}. */"
-    yield f"static const lanewise_port lanewise_{name}_tensor = {_port(names.input, pre.tensors)};"
+    yield f"static const lanewise_port lanewise_{name}_tensor = {_port(names.input, names.all_inputs, pre.tensors)};"
     if pre.canvases.is_fixed:
         yield f"#define {macro}_TENSOR_BYTES {pre.tensors[0].size * pre.tensors[0].itemsize}"
     else:
@@ -80,8 +83,9 @@ def _decode(name: str, post: Decoding, names: Names) -> Iterator[str]:
     yield f"#define {macro}_HEAD_COUNT {len(post.ports)}"
     yield f"static const lanewise_port lanewise_{name}_heads[] = {{"
     for number, port in enumerate(post.ports):
+        samples = [specs[number] for specs in post.heads]
         output = names.outputs[number] if names.outputs else ""
-        yield f"    {_port(output, [specs[number] for specs in post.heads])}, /* {quoted(port.name)} */"
+        yield f"    {_port(output, names.all_outputs, samples)}, /* {quoted(port.name)} */"
     yield "};"
     yield ""
     yield from (f"#define {macro}_DEFAULT_{key.upper()} {float(value)!r}" for key, value in post.thresholds.items())
@@ -120,11 +124,12 @@ def _labels(name: str, labels: Mapping[int, str]) -> Iterator[str]:
         yield "};\n"
 
 
-def _port(name: str, samples: Sequence[TensorSpec]) -> str:
+def _port(name: str, order: Sequence[str], samples: Sequence[TensorSpec]) -> str:
     spec = samples[0]
     shape = [sides[0] if len(set(sides)) == 1 else -1 for sides in zip(*[each.shape for each in samples], strict=True)]
     listed = ", ".join(map(str, shape or [0]))
-    return f"{{{c_string(name)}, LANEWISE_{spec.dtype.upper()}, {spec.itemsize}, {len(shape)}, {{{listed}}}}}"
+    index = order.index(name) if order else -1
+    return f"{{{c_string(name)}, {index}, LANEWISE_{spec.dtype.upper()}, {spec.itemsize}, {len(shape)}, {{{listed}}}}}"
 
 
 def _c_type(dtype: str) -> str:

@@ -34,7 +34,7 @@ TRACED = SimpleNamespace(
 """For equations that planning computes with `placement.PYTHON`."""
 
 HeadsAt = Callable[[Size], list[TensorSpec]]
-"""The model's outputs for a canvas."""
+"""The model's outputs for a canvas, in the decoder's order."""
 
 
 class Arguments(SimpleNamespace):

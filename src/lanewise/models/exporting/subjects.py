@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lanewise.authoring.export.files import refuse
@@ -11,6 +10,7 @@ from lanewise.contract.spec import TensorSpec
 from lanewise.models.exporting.canvases import refuse_changing_canvas
 from lanewise.models.exporting.declarations import Names
 from lanewise.models.exporting.decoders import decoding_for
+from lanewise.models.exporting.decoding import HeadsAt
 from lanewise.models.model import Model
 from lanewise.models.network import MASK_INPUT
 from lanewise.models.preset import Preset
@@ -23,13 +23,18 @@ _FEEDS = {MASK_INPUT: "ones", SIZE_INPUT: "the canvas's width and height"}
 
 class Subject(NamedTuple):
     preset: Preset
-    heads_at: Callable[[Size, int], list[TensorSpec]]
-    """The model's outputs for a canvas and a number of images, in the decoder's order."""
+    heads_at: HeadsAt
     names: Names = Names()
-    knows_every_canvas: bool = False
+    images: int | None = None
+    """The batch of the model, if there is one."""
 
-    def require_any_frame(self, has_one_set_of_heads: bool) -> None:
-        if not (has_one_set_of_heads or self.knows_every_canvas):
+    def require_images(self, count: int) -> None:
+        if self.images not in (None, count):
+            problem = f"the model is run on a batch of {self.images}, but the export would prepare {count}"
+            refuse(f"{problem}; for a batch, export the model's preset with frame and heads", "frame")
+
+    def require_every_canvas(self) -> None:
+        if self.images is None:
             refuse_changing_canvas("heads describe only one, so export the model itself")
 
 
@@ -44,11 +49,11 @@ def subject_of_preset(preset: Preset, heads: Any) -> Subject:
     if not decoding_for(preset.post):
         if heads is not None:
             refuse(f"the preset {preset.name!r} has no decoder to export, so it takes no heads", "heads")
-        return Subject(preset, lambda *_: [])
+        return Subject(preset, lambda _: [])
     if heads is None:
         refuse("this preset needs heads: the shapes of the model's outputs; or export the Model", "heads")
     specs = specs_of(heads, "heads")
-    return Subject(preset, lambda *_: specs)
+    return Subject(preset, lambda _: specs)
 
 
 def subject_of_model(model: Model) -> Subject:
@@ -60,10 +65,7 @@ def subject_of_model(model: Model) -> Subject:
     outputs = preset.output_names or []
     params = preproc.Params.from_fields(preset.pre.settings)
 
-    def heads_at(canvas: Size, images: int) -> list[TensorSpec]:
-        if images != (network.fixed_batch or 1):
-            taken = f"the model is run on a batch of {network.fixed_batch or 1}, but the frame has {images}"
-            refuse(f"{taken}; for a batch, export its preset with frame and heads", "frame")
+    def heads_at(canvas: Size) -> list[TensorSpec]:
         stretched = {"fit": "stretch", "short_side": None, "max_side": None, "multiple": None}
         trial = network.trial(params.replace(width=canvas[0], height=canvas[1], **stretched))
         network.forget_trials()
@@ -75,4 +77,6 @@ def subject_of_model(model: Model) -> Subject:
         return specs
 
     others = {name: _FEEDS[name] for name in network.others}
-    return Subject(preset, heads_at, Names(network.input.name, outputs, model.labels, others), knows_every_canvas=True)
+    orders = [[port.name for port in ports] for ports in (network.engine.inputs, network.engine.outputs)]
+    names = Names(network.input.name, outputs, model.labels, others, *orders)
+    return Subject(preset, heads_at, names, network.fixed_batch or 1)
