@@ -22,6 +22,10 @@ def windows_only(what):
     return pytest.mark.skipif(not IS_WINDOWS, reason=f"only Windows has {what}")
 
 
+# Given the same tensor, LiteRT's build for Windows returns other numbers from an 8-bit model.
+as_linux_litert = linux_only("the build of LiteRT whose 8-bit results were recorded")
+
+
 def let_everyone_write(folder):
     if not IS_WINDOWS:
         folder.chmod(0o777)

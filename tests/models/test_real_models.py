@@ -7,6 +7,7 @@ from PIL import Image
 
 import lanewise as lw
 from tests.cli.conftest import lanewise  # noqa: F401
+from tests.systems import as_linux_litert
 from tests.vision.stand_in_models import session_of
 
 # A model's file, the results of a third party, and the preset, profile and task that must be found with no hint.
@@ -26,7 +27,9 @@ OTHERS = [
     ("facebook/detr-resnet-50", "detr.json", "detr", "detr", "detect"),
     ("xfeat_256x320.onnx", "xfeat_camera.npz", "xfeat", "xfeat", "points"),
 ]
-every_model = pytest.mark.parametrize("case", REAL, ids=lambda case: case[0])
+every_model = pytest.mark.parametrize(
+    "case", [pytest.param(case, id=case[0], marks=[as_linux_litert] * case[0].endswith("8.tflite")) for case in REAL]
+)
 
 
 def photo_named(file):

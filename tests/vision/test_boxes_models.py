@@ -8,6 +8,7 @@ import skimage.data
 
 import lanewise as lw
 from tests.ops.preproc.reference import resized
+from tests.systems import as_linux_litert
 
 
 def infer(path, tensor):
@@ -95,6 +96,7 @@ def test_blazeface(models, expected):
         np.testing.assert_allclose(getattr(found, name), wanted, atol=0.01)
 
 
+@as_linux_litert
 def test_a_tflite_export_with_channels_last_prototypes(models, expected):
     name = "yolov8n_seg_320_int8.tflite"
     wanted = expected("ultralytics.json")["models"][name]["photos"]["astronaut.png"]
@@ -108,6 +110,7 @@ def test_a_tflite_export_with_channels_last_prototypes(models, expected):
     np.testing.assert_allclose([mask.sum() for mask in found.masks], [one["mask_area"] for one in wanted], rtol=0.01)
 
 
+@as_linux_litert
 def test_a_pose_export_in_fractions_is_not_taken_for_52_classes(models, expected):
     name = "yolov8n_pose_256_uint8.tflite"
     (wanted,) = expected("ultralytics.json")["models"][name]["photos"]["astronaut.png"]
