@@ -30,7 +30,18 @@ TEXT = """\
 
 <!-- Written by `python -m tools.support_matrix`. Change the code, the tests or that tool, then run it again. -->
 
-How far each operation has been checked on each target. No level stands for another.
+How far each system and each operation has been checked. No level stands for another.
+
+## Systems
+
+| System | Level | Evidence | Not tried |
+| --- | --- | --- | --- |
+| Linux on x86-64 | hardware | Every test. | |
+| Linux on AArch64 | emulated | `make test-arm`, under qemu. | An Arm processor. |
+| Windows on x86-64 | under Wine | `make test-windows` passes, against the same references as on Linux. The installed wheel finds Linux's boxes in a photo. | Windows itself, PyTorch and GPUs. LiteRT's own results for 8-bit models differ from Linux's, so those are not compared. |
+| macOS on Apple silicon | compiled | Each system call, size and constant agrees with Apple's headers and libSystem's symbols. LLVM's JITLink links the scheduler's Mach-O object. | A Mac. |
+
+`.github/workflows/test.yml` has a job for each of these, and has not run yet. [Exported code](export.md) has its own evidence.
 
 ## CPU
 
