@@ -36,12 +36,16 @@ How far each system and each operation has been checked. No level stands for ano
 
 | System | Level | Evidence | Not tried |
 | --- | --- | --- | --- |
-| Linux on x86-64 | hardware | Every test. | |
+| Linux on x86-64 | hardware | `make test` and `make test-full`. | |
 | Linux on AArch64 | emulated | `make test-arm`, under qemu. | An Arm processor. |
-| Windows on x86-64 | under Wine | `make test-windows` passes, against the same references as on Linux. The installed wheel finds Linux's boxes in a photo. | Windows itself, PyTorch, GPUs, and the PTX tests that need `ptxas`. LiteRT's own results for 8-bit models differ from Linux's, so those are not compared. |
-| macOS on Apple silicon | compiled | Each system call, size and constant agrees with Apple's headers and libSystem's symbols. LLVM's JITLink links the scheduler's Mach-O object. | A Mac. |
+| Windows on x86-64 | under Wine | `make test-windows` passes, against the same references as on Linux. \
+The installed wheel finds Linux's boxes in a photo. | Windows itself, PyTorch, GPUs, and the PTX tests that need \
+`ptxas`. LiteRT's own results for 8-bit models differ from Linux's, so those are not compared. |
+| macOS on Apple silicon | compiled | Each system call, size and constant agrees with Apple's headers and \
+libSystem's symbols. LLVM's JITLink links the scheduler's Mach-O object. | A Mac. |
 
-`.github/workflows/test.yml` has a job for each of these, and has not run yet. [Exported code](export.md) has its own evidence.
+`.github/workflows/test.yml` has a job for each of these, and has not run yet. [Exported code](export.md) has
+its own evidence.
 
 ## CPU
 

@@ -36,7 +36,8 @@ LEFT_OUT = ("lanewise", "nvidia-", "cuda-", "cmake")
 # Without Mono and Gecko switched off, Wine offers to download them. Without its debugger, a crash ends.
 WINE_TEXT = """#!/usr/bin/env bash
 export WINEPREFIX={prefix} WINEDEBUG=-all
-export WINEDLLOVERRIDES='ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d'
+export WINEDLLOVERRIDES='ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;\
+mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d'
 export WINEPATH={libraries} LC_ALL=C.UTF-8
 # Python cannot start if its output goes to one of the host's plain files, so each stream then goes through a pipe.
 if [ -f /dev/stdout ] || [ -f /dev/stderr ]; then
