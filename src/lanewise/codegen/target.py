@@ -28,5 +28,10 @@ class Target:
     def abi(self) -> Abi:
         return ABIS[self.system]
 
+    @property
+    def has_fma(self) -> bool:
+        """Whether `lang.fma` is one instruction."""
+        return self.family != "x86" or self.has("fma")
+
     def has(self, feature: str) -> bool:
         return feature in self.features

@@ -29,7 +29,7 @@ def validate(ports: Ports[Params]) -> Plan[Elementwise]:
 
 
 def kernel(loop: Loop, rounding: Rounding) -> None:
-    has_fma = loop.on_device or lang.target().family == "arm" or lang.target().has("fma")
+    has_fma = lang.target().has_fma
     # The larger quotients of 16-bit codes come near a tie too often for the short cut to pay.
     by_products = has_fma and rounding == "nearest" and loop.result.bits == 8 and loop.has_uniform_coefficients
 

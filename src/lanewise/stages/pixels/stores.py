@@ -26,18 +26,29 @@ class Division(Stage):
     """Normalises with the roundings of the libraries that divide."""
 
     rescales: bool
+    is_moderate: bool
+    """Whether no step can overflow, underflow or give a negative zero."""
     factor: Any = constant(lang.Array(f64, 3))
     mean: Any = constant(lang.Array(f32, 3))
     std: Any = constant(lang.Array(f32, 3))
 
     @classmethod
     def of(cls, mean: Sequence[float], std: Sequence[float], factor: Sequence[float]) -> Self:
-        return cls(rescales=set(factor) != {1}, factor=tuple(factor), mean=tuple(mean), std=tuple(std))
+        sizes = [*factor, *std, *(abs(each) for each in mean if each)]
+        is_moderate = all(2.0**-24 <= size <= 2.0**24 for size in sizes)
+        rescales = set(factor) != {1}
+        return cls(rescales=rescales, is_moderate=is_moderate, factor=tuple(factor), mean=tuple(mean), std=tuple(std))
 
     def value(self, level: Value, channel: Value | int) -> Value:
         rescaled = (level.to(f64) * self.factor[channel]).to(f32) if self.rescales else level
-        value: Value = (rescaled - self.mean[channel]) / self.std[channel]
-        return value
+        centred, std = rescaled - self.mean[channel], self.std[channel]
+        if not (self.is_moderate and level.lanes and lang.target().has_fma):
+            value: Value = centred / std
+            return value
+        # One correction by the exact remainder rounds as dividing does (Brisebarre, Muller and Raina, 2004).
+        reciprocal = 1.0 / std
+        estimate = centred * reciprocal
+        return lang.fma(lang.fma(-estimate, std, centred), reciprocal, estimate)
 
 
 class Store(Stage):

@@ -7,7 +7,7 @@ from lanewise.lang import Pointer, Ptr, Value, f64, i32, i64, u8
 from lanewise.stages.pixels import filters
 from lanewise.stages.pixels.cpu.rows import Picture, Scratch
 from lanewise.stages.pixels.cpu.source import SourceRows
-from lanewise.stages.pixels.cpu.strips import strip_rows
+from lanewise.stages.pixels.cpu.strips import Lookahead, strip_rows
 from lanewise.stages.pixels.cpu.weights import (
     TABLE_LANES,
     WeightedSum,
@@ -18,8 +18,9 @@ from lanewise.stages.pixels.cpu.weights import (
     paired_limbs,
 )
 
-# The rows that are read abreast. More would outrun the processor's prefetchers.
+# The rows that are read abreast. A processor cannot follow so many by itself.
 _MOST_ROWS = 32
+_BYTES_AHEAD = 192
 
 
 class DownFirst:
@@ -50,6 +51,7 @@ class DownFirst:
         if source.is_padded:
             taps = _folded(taps, *source.distinct_rows)
         rows = lang.local(Ptr[u8], _MOST_ROWS)
+        ahead = Lookahead(source, (taps.start + taps.length).to(i64)) if source.is_direct else None
         done = lang.var(i32, 0)
         with lang.loop_while(lambda: done.value < taps.length):
             count = lang.var(i32, 0)
@@ -62,7 +64,8 @@ class DownFirst:
             weights = self._weights(taps, done.value, count.value)
             is_first = done.value == 0
             done.value += count.value
-            self._add_rows(rows, weights, count.value.to(i64) >> 1, resized, is_first, done.value >= taps.length)
+            is_last = done.value >= taps.length
+            self._add_rows(rows, weights, count.value.to(i64) >> 1, resized, (is_first, is_last), ahead)
 
     def _weights(self, taps: filters.Taps, first: Value, count: Value) -> list[Pointer]:
         """For each limb, the paired weights of so many taps."""
@@ -77,8 +80,15 @@ class DownFirst:
         return limbs
 
     def _add_rows(
-        self, rows: Pointer, weights: list[Pointer], pairs: Value, resized: Pointer, is_first: Value, is_last: Value
+        self,
+        rows: Pointer,
+        weights: list[Pointer],
+        pairs: Value,
+        resized: Pointer,
+        turn: tuple[Value, Value],
+        ahead: Lookahead | None,
     ) -> None:
+        is_first, is_last = turn
         bits = self._filter.y_bits
         lanes = lang.native_lanes(u8)
         with lang.loop(0, self._source.size, lanes) as x:
@@ -87,9 +97,17 @@ class DownFirst:
             with lang.when(~is_first):
                 for quarter, each in enumerate(sums):
                     each.start_at(kept[quarter])
+            if ahead:
+                ahead.turn_at_row_end()
             with lang.loop(pairs) as pair:
+                if ahead:
+                    # The next row of the result has `2 / diameter` new rows for each pair of this one's.
+                    ahead.advance(2 * lanes // self._filter.diameter)
                 limbs = [in_every_lane(limb[pair]) for limb in weights]
-                mixed = lang.interleave_blocks(*((rows[2 * pair + k] + x).load(lanes) for k in (0, 1)))
+                places = [rows[2 * pair + k] + x for k in (0, 1)]
+                for place in places:
+                    place.offset(_BYTES_AHEAD).prefetch()
+                mixed = lang.interleave_blocks(*(place.load(lanes) for place in places))
                 for each, wide in zip(sums, (wide for half in mixed for wide in lang.widen_blocks(half)), strict=True):
                     each.add(wide, limbs)
             totals = [each.total for each in sums]

@@ -13,6 +13,8 @@ from lanewise.stages.pixels.cpu import windows
 from lanewise.stages.pixels.cpu.rows import Picture, Room, RowCache, Scratch, Write, block_lanes, column_order
 from lanewise.stages.pixels.cpu.source import OpenRows
 
+_TABLE_ROWS = 16
+
 
 def scratch_parts(room: Room) -> dict[str, Any]:
     return windows.scratch_parts(room) | {"weights": 4 * room.columns, "rows": 2 * room.resized_row_bytes}
@@ -67,9 +69,13 @@ class TwoTapRows:
             self._has_picked_pairs = self._pick_columns(starts, first, blends.value.to(i32)) & blends.value
         self._channels = len(self._source.layout.components)
         self._windows = windows.plan_windows(self._source.layout, scratch, self._blocks)
+        self._ahead = lang.local(i32)
+        """The row to prefetch while one is resized along x. The pass along y keeps the memory busy with its stores."""
         self._cache = RowCache(
             scratch.parts["rows"], i64(2), self._blocks * self._channels, self._source.row, self._resize_along_x
         )
+        self._row_taps = [lang.local(i32, _TABLE_ROWS) for _ in range(4)]
+        self._first_tabulated = lang.var(i32, -_TABLE_ROWS)
         columns, rows = picture.columns, picture.rows
         self._takes_means = is_quick & (columns.source % columns.scaled == 0) & (rows.source % rows.scaled == 0)
         self._takes_both_columns = (columns.source // columns.scaled % 2 == 0) & (resize == "linear")
@@ -89,7 +95,9 @@ class TwoTapRows:
 
     def _resize_along_x(self, row: Pointer, sums: Pointer) -> None:
         def body(fetch: windows.Fetch) -> None:
+            prefetch = self._source.prefetcher(self._ahead[0])
             with lang.loop(self._blocks) as block:
+                prefetch(block)
                 weights = self._weights[2 * block], self._weights[2 * block + 1]
                 for channel, pairs in enumerate(fetch(row, block)):
                     sums[block * self._channels + channel] = _weighted_sums(pairs, weights)
@@ -107,30 +115,41 @@ class TwoTapRows:
         return [lang.shuffle(plane.cast(u16).load(block_lanes()), column_order()).view(u8) for plane in planes]
 
     def draw_row(self, index: Value, write: Write) -> None:
-        (upper, lower), weights = self._taps(index)
-        prefetchers = [self._source.prefetcher(y) for y in self._taps(index + 1)[0]]
+        # Rows are drawn top to bottom, and each also needs the taps of the next.
+        with lang.when(index + 1 - self._first_tabulated.value >= _TABLE_ROWS):
+            self._tabulate_rows(index)
+        entry = index - self._first_tabulated.value
+        upper, lower = (table[entry] for table in self._row_taps[:2])
+        weights = [table[entry].to(i16) for table in self._row_taps[2:]]
+        following = [table[entry + 1] for table in self._row_taps[:2]]
         with lang.when(self._takes_means):
+            prefetchers = [self._source.prefetcher(y) for y in following]
             first = self._source.row(upper.to(i64))
             with lang.when(upper == lower):
                 self._draw_means([first], prefetchers[:1], write)
             with lang.otherwise():
                 self._draw_means([first, self._source.row(lower.to(i64), 1)], prefetchers, write)
         with lang.otherwise():
-            first, second = self._cache.row(upper), self._cache.row(lower)
+            step = lang.maximum(following[0] - upper, 2)
+            self._ahead[0] = upper + step
+            first = self._cache.row(upper)
+            self._ahead[0] = lower + step
+            second = self._cache.row(lower)
 
             def lerp(block: Value) -> list[Value]:
-                for prefetch in prefetchers:
-                    prefetch(block)
                 places = [block * self._channels + channel for channel in range(self._channels)]
                 return [filters.lerp_rows(first[at], second[at], *weights) for at in places]
 
             write(lerp)
 
-    def _taps(self, index: Value) -> tuple[list[Value], tuple[Value, Value]]:
-        """Two rows and their i16 weights. A second row with no weight is the first again, so it is never read."""
+    def _tabulate_rows(self, first: Value) -> None:
+        """Each index's rows and weights. A second row with no weight is the first again, and is not read."""
         axis = self._picture.rows
-        start, b0, b1 = filters.row_pair(self._resize, index, axis)
-        return [axis.clamped(start), axis.clamped(start + (b1 != 0).to(i32))], (b0.to(i16), b1.to(i16))
+        start, b0, b1 = filters.row_pair(self._resize, lang.iota(i32.x(_TABLE_ROWS)) + first, axis)
+        taps = axis.clamped(start), axis.clamped(start + (b1 != 0).to(i32)), b0, b1
+        for table, values in zip(self._row_taps, taps, strict=True):
+            table.store(values)
+        self._first_tabulated.value = first
 
     def _draw_means(self, rows: list[Pointer], prefetchers: Sequence[Callable[[Value], None]], write: Write) -> None:
         """At whole ratios each weight is 0, 1/2 or 1, so the equation gives the rounded mean of 1, 2 or 4 pixels."""
