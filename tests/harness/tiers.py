@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from lanewise.authoring import program
 from lanewise.codegen import tiers
-from lanewise.vision import calls
+from lanewise.vision import calls, conversions
 
 
 @contextmanager
@@ -30,4 +30,5 @@ def loaded_kernel_count():
 def forget_plans():
     """Empties the cache of the one-line functions, which frees the device memory that its plans hold."""
     calls.bind_cached.cache_clear()
+    conversions._cast_to.cache_clear()
     calls._plans.clear()

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from lanewise.authoring import Operation
 from lanewise.ops import cast as cast_op
 from lanewise.ops import dequant, quant
-from lanewise.vision.calls import bind_cached, bind_mutable
+from lanewise.vision.calls import BoundOperation, bind_cached, bind_mutable
+
+_CAST_NAMES = "dtype", "saturate"
 
 
 def cast(x: Any, dtype: Any, out: Any = None, *, saturate: bool = False) -> Any:
     """`x` in another float format, rounded to nearest even. Returns `out` if it is given, else a new array."""
-    return _convert(cast_op.OPERATION, ("x",), x, out, ("dtype", "saturate"), dtype, saturate)
+    if out is None or saturate is not False:
+        return _convert(cast_op.OPERATION, ("x",), x, out, _CAST_NAMES, dtype, saturate)
+    # `_convert` takes longer to find its code than the code takes for a small tensor.
+    try:
+        bound = _cast_to(dtype)
+    except TypeError:
+        bound = bind_mutable(cast_op.OPERATION, _CAST_NAMES, (dtype, False))
+    latest = bound.latest
+    if latest is None or latest.execute(latest.descriptor, (x,), (out,), None):
+        bound.run((x,), (out,), ("x",))
+    return out
+
+
+@functools.lru_cache(maxsize=32)
+def _cast_to(dtype: Any) -> BoundOperation:
+    return bind_cached(cast_op.OPERATION, _CAST_NAMES, dtype, False)
 
 
 def quantize(
