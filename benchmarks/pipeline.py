@@ -134,17 +134,20 @@ FIRST_CALLS = {
 
 
 @case("startup/first-tensor")
-def first_tensor(runs=5):
-    """Importing NumPy and LLVM counts. The first timed run fills the cache."""
+def first_tensor(runs=15):
+    """NumPy's import is timed apart, and the two take turns. The first timed run fills the cache."""
     program = IMPORTS + "\n{}({})".format(*FIRST_CALLS["preproc"])
     with tempfile.TemporaryDirectory() as cache:
         seconds_in_new_process("", program, f"{cache}/for-the-bytecode")
-        cold, *warm = (seconds_in_new_process("", program, cache) for _ in range(1 + runs))
-        numpy = [seconds_in_new_process("", "import numpy", cache) for _ in range(runs)]
+        cold = seconds_in_new_process("import numpy", program, cache)
+        turns = [("import numpy", program), ("", "import numpy")]
+        pairs = [[seconds_in_new_process(*turn, cache) for turn in turns] for _ in range(runs)]
+    warm, numpy = map(statistics.median, zip(*pairs, strict=True))
     return [
-        Figure("warm cache", statistics.median(warm), "s"),
-        Figure("empty cache", cold, "s"),
-        Figure("NumPy's import, which both include", statistics.median(numpy), "s"),
+        Figure("NumPy's import", numpy, "s"),
+        Figure("from there to the first tensor, empty cache", cold, "s"),
+        Figure("from there to the first tensor, warm cache", warm, "s"),
+        Figure("the latter over NumPy's import", statistics.median(ours / theirs for ours, theirs in pairs), "x"),
     ]
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from lanewise import lang
 from lanewise.authoring import abi
@@ -17,8 +18,7 @@ from lanewise.lang.functions import finish, outlined, parameters_of
 _BANDS_PER_THREAD = 4
 
 
-@dataclass(frozen=True)
-class Tensor:
+class Tensor(msgspec.Struct, frozen=True):
     """A bound buffer. `data` points to element zero; `shape[k]` and `strides[k]` (in bytes) load i64 values."""
 
     data: Pointer
@@ -33,8 +33,7 @@ class Tensor:
         return place
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(msgspec.Struct, frozen=True):
     """The items from `start` up to `stop`. `scratch` is the running thread's own `worker_bytes`."""
 
     start: Value

@@ -6,8 +6,9 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar, cast
+
+import msgspec
 
 from lanewise.contract.errors import KernelError
 from lanewise.lang import trace
@@ -125,8 +126,7 @@ def _instantiate(body: Callable[..., Any], arguments: Sequence[Any]) -> tuple[st
     return name, result, [value for value, _ in inner.captures.values()]
 
 
-@dataclass
-class Outlined:
+class Outlined(msgspec.Struct):
     """A block that became a function. Its first parameter is `captures`, which holds the outer values that it uses."""
 
     parameters: list[Any]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lanewise.contract.errors import Error, InvalidRequest, UnsupportedTarget, brief
 from lanewise.contract.extras import refusing_missing_extras, require
 from lanewise.system.files import replacing
-from lanewise.vision.frames.windows import Window
+from lanewise.vision.windows import Window
 
 if TYPE_CHECKING:
     from lanewise.media.stills.stored import Stored

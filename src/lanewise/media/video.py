@@ -17,11 +17,11 @@ from lanewise.contract.errors import InvalidRequest, brief
 from lanewise.contract.extras import require
 from lanewise.media.clock import Clock
 from lanewise.media.containers import MJPEG_SUFFIXES, Container
+from lanewise.vision.bit_depth import eight_bits
 from lanewise.vision.frames import Frame, frame_of
-from lanewise.vision.frames.bit_depth import eight_bits
 from lanewise.vision.frames.conversion import Converter, counts_of
 from lanewise.vision.frames.tags import MATRIX_NAMES, RANGE_NAMES
-from lanewise.vision.frames.windows import Window
+from lanewise.vision.windows import Window
 
 # A file with such a name is meant to be a video.
 _SUFFIXES = "mp4 m4v mov mkv webm avi mpg mpeg m2ts wmv asf flv 3gp ogv mxf y4m h264 264 h265 265 hevc"

@@ -26,16 +26,16 @@ from lanewise.models.labels import COCO, Labels, labels_from, read_labels
 from lanewise.models.network import Network, on_host, stacked
 from lanewise.models.preset import Preset, assemble, recipe_of
 from lanewise.models.recipes import split
+from lanewise.vision.bit_depth import is_deep_image
 from lanewise.vision.boxes import BoxDecoder
 from lanewise.vision.detections.tiling import merge, tiles
 from lanewise.vision.frames import Frame, frame_of
-from lanewise.vision.frames.bit_depth import is_deep_image
 from lanewise.vision.frames.conversion import counts_of
-from lanewise.vision.frames.windows import Window, window_keywords
 from lanewise.vision.keywords import changed_keywords
 from lanewise.vision.pil_images import is_pil_image
 from lanewise.vision.places import place_named
 from lanewise.vision.preprocess import Preprocess
+from lanewise.vision.windows import Window, window_keywords
 
 MAX_BATCH = 8
 """Images in one run of a model whose batch is open. More gain little, and the memory grows with them."""

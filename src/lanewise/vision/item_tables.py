@@ -24,9 +24,9 @@ from lanewise.stages.pixels.frames import MAX_SIDE, Frame
 from lanewise.stages.pixels.items import HEADS, NO_PLACEMENT, Capacity, ItemRecord, pack_body, shrink_of
 from lanewise.stages.pixels.sources import layout_of
 from lanewise.system.float_mode import in_default_float_mode
-from lanewise.vision.frames.windows import percentile_window
 from lanewise.vision.pil_images import PilRows
 from lanewise.vision.plans import PlanCache
+from lanewise.vision.windows import percentile_window
 
 # Scratch is planned for the first of these that an item does not exceed. Only as much as it needs is touched.
 _WIDTHS = (4096, 8192, MAX_SIDE)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from lanewise.contract.binding import address_of
 from lanewise.contract.errors import InvalidRequest
 from lanewise.contract.integers import round_up
-from lanewise.vision.frames.bit_depth import eight_bit_image
+from lanewise.vision.bit_depth import eight_bit_image
 
 if TYPE_CHECKING:
     from PIL.Image import Image

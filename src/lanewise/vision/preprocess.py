@@ -28,15 +28,14 @@ from lanewise.stages.pixels.params import Normalization
 from lanewise.stages.pixels.resamplers import PassOrder, Resize
 from lanewise.system.float_mode import in_default_float_mode
 from lanewise.vision import item_tables
-from lanewise.vision.frames import Frame, frame_of, frame_on_card
-from lanewise.vision.frames.bit_depth import is_deep_image
-from lanewise.vision.frames.windows import Window, window_keywords
+from lanewise.vision.bit_depth import is_deep_image
 from lanewise.vision.high_level import HighLevelOperation
 from lanewise.vision.item_tables import Input, Item, Kind
 from lanewise.vision.pil_images import PilPixels, PilRows, is_pil_image
 from lanewise.vision.places import HOST
 from lanewise.vision.plans import CachedPlan
 from lanewise.vision.regions import Geometries, read_boxes, read_flips
+from lanewise.vision.windows import Window, window_keywords
 
 if TYPE_CHECKING:
     from lanewise.runtime.runtime import Runtime
@@ -256,11 +255,16 @@ class Preprocess(HighLevelOperation[CachedPlan]):
             needed = range(boxes[:, 1].min(), boxes[:, 3].max()) if boxes is not None and len(boxes) else None
             plane = pixels.rows(needed) if self._place is HOST else pixels.copy()
             return Input((plane,), self._params_for(pixels.source, params.matrix, params.range))
-        if isinstance(frame, getattr(sys.modules.get("av"), "VideoFrame", ())):
-            frame = (self._place is not HOST and frame_on_card(frame)) or frame_of(frame, window=self._window)
-        if isinstance(frame, Frame):
-            params = self._params_for(frame.source, frame.matrix, frame.range)
-            frame = frame.planes
+        if hasattr(frame, "planes"):
+            # A program that passes only arrays starts sooner without this.
+            from lanewise.vision import frames
+
+            if isinstance(frame, getattr(sys.modules.get("av"), "VideoFrame", ())):
+                on_card = self._place is not HOST and frames.frame_on_card(frame)
+                frame = on_card or frames.frame_of(frame, window=self._window)
+            if isinstance(frame, frames.Frame):
+                params = self._params_for(frame.source, frame.matrix, frame.range)
+                frame = frame.planes
         planes = frame if isinstance(frame, tuple | list) else [frame]
         return Input([self._place.view(plane, "frame", _NAME) for plane in planes], params)
 

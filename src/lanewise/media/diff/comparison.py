@@ -20,9 +20,9 @@ from lanewise.media.drawing import rgb_of
 from lanewise.media.images import ImageSource, stored_image
 from lanewise.ops import preproc
 from lanewise.vision.frames import Frame
-from lanewise.vision.frames.windows import Window, window_keywords
 from lanewise.vision.keywords import changed_keywords
 from lanewise.vision.preprocess import Preprocess
+from lanewise.vision.windows import Window, window_keywords
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -13,8 +13,8 @@ from PIL import Image, ImageFile
 
 from lanewise.contract.extras import refusing_missing_extras, require
 from lanewise.media.stills.stored import Stored, as_tagged, pixel_aspect, require_size
-from lanewise.vision.frames.bit_depth import eight_bits
-from lanewise.vision.frames.windows import Window
+from lanewise.vision.bit_depth import eight_bits
+from lanewise.vision.windows import Window
 
 # Formats with a module of their own, which is loaded along with its library when such a file comes.
 _MODULES = {"JPEG": "jpeg", "PNG": "png", "TIFF": "tiff"}

@@ -14,8 +14,8 @@ from PIL.PngImagePlugin import PngImageFile
 
 from lanewise.media.stills.deep_color import sixteen_bit_samples
 from lanewise.media.stills.stored import Stored, as_tagged, require_size
-from lanewise.vision.frames.bit_depth import eight_bits
-from lanewise.vision.frames.windows import Window
+from lanewise.vision.bit_depth import eight_bits
+from lanewise.vision.windows import Window
 
 _SIGNATURE_BYTES = 8
 _BIT_DEPTH_AT = 24

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lanewise.vision.frames.bit_depth import eight_bit_image
+from lanewise.vision.bit_depth import eight_bit_image
 
 MAX_PIXELS = 500_000_000
 ORIENTATION_TAG = 274

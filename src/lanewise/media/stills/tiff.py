@@ -18,8 +18,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, SAMPLE
 
 from lanewise.media.stills.deep_color import sixteen_bit_samples
 from lanewise.media.stills.stored import ORIENTATION_TAG, Stored, pixel_aspect, require_size
-from lanewise.vision.frames.bit_depth import eight_bits
-from lanewise.vision.frames.windows import Window
+from lanewise.vision.bit_depth import eight_bits
+from lanewise.vision.windows import Window
 
 # The kinds of picture whose samples are levels, and their channels.
 _CHANNELS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.RGB: 3, PHOTOMETRIC.SEPARATED: 4}

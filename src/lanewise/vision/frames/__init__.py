@@ -16,8 +16,8 @@ from lanewise.vision.frames.conversion import Converter, counts_of, plane_view, 
 from lanewise.vision.frames.tags import SQUARE, UNSPECIFIED, Color, Matrix, Orientation, shown_size
 
 if TYPE_CHECKING:
-    from lanewise.vision.frames.windows import Window
     from lanewise.vision.preprocess import Preprocess
+    from lanewise.vision.windows import Window
 
 
 @dataclass(frozen=True, eq=False, repr=False)

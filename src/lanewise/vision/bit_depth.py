@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.vision.frames.windows import Window
+from lanewise.vision.windows import Window
 
 if TYPE_CHECKING:
     from PIL.Image import Image
