@@ -53,7 +53,8 @@ class Brush:
         """Zeroes parts of an array from `empty`, before anything is drawn on it."""
         for view in views:
             if self._place is HOST:
-                view[...] = 0
+                # NumPy uses `memset` only for bytes.
+                view.view(np.uint8).fill(0)
             else:
                 view.clear()
 

@@ -125,8 +125,10 @@ def _stream(target: Pointer, source: Pointer, size: Value) -> None:
     head = -target.address.to(i64) & 63
     tail = size - ((size - head) & 63)
     lang.copy_bytes(target, source, head)
-    with lang.loop(head, tail, _stream_bytes()) as at:
-        (target + at).store((source + at).load(_stream_bytes()), stream=True)
+    register = lang.native_lanes(u8)
+    with lang.loop(head, tail, 64) as line:
+        for at in range(0, 64, register):
+            (target + line + at).store((source + line + at).load(register), stream=True)
     lang.copy_bytes(target + tail, source + tail, size - tail)
 
 
