@@ -7,6 +7,7 @@ import math
 
 from lanewise.contract.integers import round_up
 from lanewise.processors.settings import Bounds, Size, refuse
+from lanewise.stages.placement import PYTHON, gentler_scale
 
 _MAX_ASPECT = 200
 
@@ -48,7 +49,7 @@ def nearest_multiples(size: Size, target: Size, multiple: int, *, keeps_aspect: 
     scale_x = target[0] / size[0]
     scale_y = target[1] / size[1]
     if keeps_aspect:
-        scale_x = scale_y = min(scale_y, scale_x, key=lambda scale: abs(1 - scale))
+        scale_x = scale_y = gentler_scale(PYTHON, scale_x, scale_y)
     return round(scale_x * size[0] / multiple) * multiple, round(scale_y * size[1] / multiple) * multiple
 
 

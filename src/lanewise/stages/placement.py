@@ -102,12 +102,16 @@ def _detr_sides(numbers: Any, short: Any, long: Any, short_side: Any, max_side: 
     return numbers.maximum(new_short, 1), numbers.maximum(new_long, 1)
 
 
+def gentler_scale(numbers: Any, across: Any, down: Any) -> Any:
+    """The one that is nearer to 1, or `down` in a tie."""
+    is_across_nearer = numbers.maximum(1 - across, across - 1) < numbers.maximum(1 - down, down - 1)
+    return numbers.select(is_across_nearer, across, down)
+
+
 def _dpt_size(numbers: Any, source: tuple[Any, Any], side: Any, max_side: Any, multiple: int) -> tuple[Any, ...]:
     """The rule of transformers' DPT: whichever side is the nearer to `side` becomes it, and both go to a multiple."""
     w, h = source
-    across, down = side / w, side / h
-    is_width_nearer = numbers.maximum(1 - across, across - 1) < numbers.maximum(1 - down, down - 1)
-    ratio = numbers.minimum(numbers.select(is_width_nearer, across, down), max_side / numbers.maximum(w, h))
+    ratio = numbers.minimum(gentler_scale(numbers, side / w, side / h), max_side / numbers.maximum(w, h))
     return tuple(numbers.maximum(numbers.rint(ratio * length / multiple), 1) * multiple for length in source)
 
 

@@ -110,6 +110,26 @@ def test_every_level_is_normalised_with_the_same_roundings(normalization):
     check(frame, source="rgb", width=256, height=3, fit="pad", pad=114, normalization=normalization, **IMAGENET)
 
 
+@pytest.mark.parametrize("exponents", [(-8, 8), (100, 118)])
+def test_any_divisor_rounds_as_numpy_does(exponents):
+    random = np.random.default_rng(0)
+    frame = np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3)
+    for _ in range(40):
+        # Divisors just below a power of two have the least exact reciprocals.
+        fractions = [random.uniform(1, 2), 2 - random.integers(1, 9) * 2.0**-23, random.uniform(1, 2)]
+        std = np.float32(fractions * 2.0 ** random.integers(*exponents, 3))
+        mean = np.float32([random.uniform(0, 255), random.integers(256), 0])
+        pre = lw.Preprocess(source="rgb", fit="pad", mean=mean, std=std, normalization="stepwise")
+        harness.assert_same_bits(pre(frame)[0][0], np.moveaxis((frame - mean) / std, 2, 0))
+
+
+@pytest.mark.parametrize("height", [9, 150, 1300])
+def test_a_tall_picture_equals_pillow_however_many_rows_are_summed(height):
+    frame = noise(height, 70, 3)
+    pre = lw.Preprocess(source="rgb", width=69, height=4, resize="pil_bicubic", dtype="uint8", layout="nhwc")
+    np.testing.assert_array_equal(pre(frame)[0][0], Image.fromarray(frame).resize((69, 4), Image.BICUBIC))
+
+
 def test_stepwise_is_a_division_by_255():
     frame = np.arange(256, dtype=np.uint8).reshape(1, 256)
     tensor, _ = lw.Preprocess(source="gray", fit="pad", scale=1 / 255, normalization="stepwise")(frame)
