@@ -124,7 +124,10 @@ def packed_spans(heads: Heads, number: int) -> bytes:
     level = heads.levels[number]
     field = level.fields[_score_channel(heads)]
     spans = _spans(level, field, heads.profile.anchor_major)
-    runs = [_Run(field.port, offset, length, step, field.channel, *rows, 0, 0) for offset, length, step, *rows in spans]
+    runs = [
+        _Run(field.port, offset, length, step, field.channel, row, row_step, least=0, flip=0)
+        for offset, length, step, row, row_step in spans
+    ]
     return b"".join(RunRecord.layout.pack(*run) for run in runs)
 
 
