@@ -6,10 +6,11 @@ from lanewise.contract.errors import KernelError
 from lanewise.lang import trace
 from lanewise.lang.library.fixed_point import narrow_saturating
 from lanewise.lang.library.shuffles import concat
-from lanewise.lang.values import Type, Value, coerce, i16, i32, integer_type, intrinsic, require, shuffle, u8
+from lanewise.lang.values import Type, Value, coerce, i16, i32, integer_type, intrinsic, require, shuffle, u8, u16
 
 _X86_PACKS = {
     (i32, i16): ("sse2.packssdw.128", "avx2.packssdw", "avx512.packssdw.512"),
+    (i32, u16): ("sse41.packusdw", "avx2.packusdw", "avx512.packusdw.512"),
     (i16, u8): ("sse2.packuswb.128", "avx2.packuswb", "avx512.packuswb.512"),
 }
 

@@ -7,7 +7,7 @@ pass takes a strip of rows (see `strips`), and leaves them in a ring as pairs of
 from __future__ import annotations
 
 import functools
-import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from lanewise import lang
@@ -18,6 +18,7 @@ from lanewise.stages.pixels.cpu.down_first import DownFirst
 from lanewise.stages.pixels.cpu.rows import (
     MARGIN,
     MOST_LANES,
+    ZERO_INDEX,
     Picture,
     Room,
     Scratch,
@@ -105,6 +106,8 @@ class ManyTapRows:
         shrink = lang.ceil_div(self._strip_axis.source, picture.rows.scaled).to(i64)
         self._slots = _ring_rows(least(filter.most_taps(shrink), scratch.room.taps), scratch.room) // strip_rows()
         self._block_registers = 2 * self._channels
+        self._level_bytes = 2 if filter.fraction_bits else 1
+        """Of a level between the passes."""
         register = i16.x(block_lanes())
         self._ring = scratch.part("ring", register)
         # An odd number of cache lines, so that a column's pairs use different sets of the cache.
@@ -170,7 +173,7 @@ class ManyTapRows:
         weights = self._scratch.part("column_weights", i32)
         groups = block_lanes() // _GROUP
         shift = self._x_bits - self._filter.fraction_bits
-        finished = lang.local(u32.x(strip_rows()), groups * self._block_registers)
+        finished = lang.local(u32.x(strip_rows()), groups * self._channels * self._level_bytes)
         with lang.loop(self._picture.visible.blocks) as block:
             with lang.loop(i64(groups)) as group:
                 record = records[(block * groups + group) >> 1]
@@ -180,24 +183,27 @@ class ManyTapRows:
                 sums = self._sums_along_x(
                     pixels, weights + (record.weights + lane), record.pairs, half_level(shift), ahead
                 )
-                clip = not self._filter.fraction_bits
                 for channel, (a, b, c, d) in enumerate(zip(*sums, strict=True)):
-                    both = _pairs_of_rows(levels_of(a, b, shift, clip=clip), levels_of(c, d, shift, clip=clip))
-                    for odd, levels in enumerate(both):
-                        (finished + group * self._block_registers)[2 * channel + odd] = levels
+                    left, right = levels_of(a, b, shift, clip=False), levels_of(c, d, shift, clip=False)
+                    # Narrowing clips the levels, and halves what `_store_block` must move.
+                    parts = [lang.narrow_blocks(left, right, u8)] if self._level_bytes == 1 else [left, right]
+                    for part, levels in enumerate(parts):
+                        finished[(group * self._channels + channel) * self._level_bytes + part] = levels.view(u32)
             self._store_block(finished, resized + block * self._block_registers)
 
     def _store_block(self, finished: Pointer, target: Pointer) -> None:
-        """From each group's `_pairs_of_rows` to a lower and an upper register for each pair of rows.
+        """From each group's levels to a lower and an upper register for each pair of rows.
 
         `narrow_blocks` will take four lanes from the lower, four from the upper, and so on.
         """
         groups = [column // _GROUP for column in column_order()[::_GROUP]]
         with lang.loop(i64(self._channels)) as channel:
-            for half, odd in itertools.product((0, 1), repeat=2):
-                found = [(finished + 2 * channel)[group * self._block_registers + odd] for group in groups[half::2]]
-                for quad, levels in enumerate(strips.transposed_blocks(found)):
-                    (target + (2 * channel + half)).offset((2 * quad + odd) * self._pair_pitch)[0] = levels.view(i16)
+            for half in (0, 1):
+                found = [finished + (group * self._channels + channel) * self._level_bytes for group in groups[half::2]]
+                parts = [strips.transposed_blocks([each[part] for each in found]) for part in range(self._level_bytes)]
+                pairs = [pair for quad in zip(*parts, strict=True) for pair in _pairs_of_rows(quad)]
+                for number, levels in enumerate(pairs):
+                    (target + (2 * channel + half)).offset(number * self._pair_pitch)[0] = levels.view(i16)
 
     def _sums_along_x(
         self, pixels: list[Pointer], weights: Pointer, pairs: Value, half: Value, ahead: strips.Lookahead | None
@@ -290,13 +296,20 @@ class ManyTapRows:
                     earlier[block * self._block_registers + k] = total
 
 
-def _pairs_of_rows(left: Value, right: Value) -> list[Value]:
-    """Four columns' levels for the even and for the odd pairs of rows. Each 16-byte block has four rows:
+def _pairs_of_rows(parts: Sequence[Value]) -> list[Value]:
+    """Four columns' i16 levels for the even and the odd pairs of rows, from one register of u8 or two of i16.
 
-    left     a01 a23 b01 b23        even     a01 b01 c01 d01
-    right    c01 c23 d01 d23        odd      a23 b23 c23 d23
+    Each 16-byte block has four rows:
+
+        a01 a23 b01 b23 c01 c23 d01 d23        even     a01 b01 c01 d01
+                                               odd      a23 b23 c23 d23
     """
-    both = lang.concat(left.view(u32), right.view(u32))
+    if len(parts) == 1:
+        levels = parts[0].view(u8)
+        even = [at for column in range(_GROUP) for row in (0, 1) for at in (4 * column + row, ZERO_INDEX)]
+        masks = [levels.type([at + first for at in even] * (levels.lanes // 16)) for first in (0, 2)]
+        return [lang.lookup_blocks(levels, mask) for mask in masks]
+    both = lang.concat(*parts)
     lanes = both.lanes // 2
     blocks = range(0, lanes, 4)
     return [lang.shuffle(both, [at + odd + k for at in blocks for k in (0, 2, lanes, lanes + 2)]) for odd in (0, 1)]

@@ -15,7 +15,7 @@ from typing import Any
 from lanewise import lang
 from lanewise.lang import Pointer, Value, i8, i32, i64, u8, u32
 from lanewise.stages.pixels.cpu.planes import Samples
-from lanewise.stages.pixels.cpu.rows import Room, Scratch, round_up
+from lanewise.stages.pixels.cpu.rows import ZERO_INDEX, Room, Scratch, round_up
 from lanewise.stages.pixels.planes import Form
 
 Columns = Callable[[Value], Value]
@@ -23,7 +23,6 @@ Columns = Callable[[Value], Value]
 
 _MOST_TURNS = 8
 _COMPONENTS = 3
-_ELSEWHERE = 0x80
 
 
 def scratch_parts(room: Room) -> dict[str, Any]:
@@ -79,7 +78,7 @@ class Picker:
                     (self._offsets + entry.value * self._parts).store(lang.minimum(start[::served], farthest).to(u32))
                     for component in form.components:
                         within = (places + component - start).view(u32)
-                        self._masks[entry.value] = lang.select(within < size, within, _ELSEWHERE).to(u8)
+                        self._masks[entry.value] = lang.select(within < size, within, ZERO_INDEX).to(u8)
                         entry.value += 1
         return fits
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lanewise import lang
-from lanewise.lang import Pointer, Ptr, Value, i32, i64, u8, u16
+from lanewise.lang import Pointer, Ptr, Value, i16, i32, i64, u8, u16
 from lanewise.stages.pixels.cpu.rows import MARGIN, round_up
 from lanewise.stages.pixels.planes import PlaneAddress
 
@@ -32,6 +32,12 @@ class Samples(NamedTuple):
     def widened(self, chosen: Sequence[int]) -> Value:
         """Some of the samples, as i32."""
         return lang.shuffle(self.loaded, [at for k in chosen for at in (self.places[k], None, None, None)]).view(i32)
+
+    def centred_pairs(self, chosen: Sequence[int]) -> Value:
+        """Some of the samples, each as two i16: `sample - 128`, and 256 times that."""
+        places = [at for k in chosen for at in (self.places[k], None, None, self.places[k])]
+        words = lang.shuffle(self.loaded, places).view(u16)
+        return (words - words.type([128, 128 * 256] * len(chosen))).view(i16)
 
     def deep(self, shift_x: int) -> Value:
         """16-bit samples as i32, one for each pixel."""

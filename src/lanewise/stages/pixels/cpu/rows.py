@@ -14,6 +14,8 @@ MOST_LANES = 32
 MARGIN = 256
 """Bytes that vectors may reach on either side of the samples of a row in the scratch."""
 MOST_CACHED_ROWS = 256
+ZERO_INDEX = 0x80
+"""`lookup_blocks` gives 0 for this index and those above it."""
 
 
 def block_lanes() -> int:

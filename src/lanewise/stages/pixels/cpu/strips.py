@@ -82,24 +82,28 @@ class Strip:
             with lang.when(is_before | (stop - self._start.value > _CACHED_PIXELS)):
                 self._start.value = self._stop.value = start & -self._step
             wanted = lang.minimum(lang.maximum(stop, self._stop.value + _BATCH_PIXELS), self._columns)
-            with lang.loop(self._stop.value, wanted, self._step) as x:
-                self._transpose(x, self.at(pair_offset(x, self._channels)))
+            pairs = lang.var(self.at(pair_offset(self._stop.value, self._channels)))
+            size = self._layout.step
+            with lang.loop(self._stop.value * size, wanted * size, self._step * size) as offset:
+                self._transpose(offset, pairs.value)
+                pairs.value += self._step // 2 * self._channels
             self._stop.value = (wanted + (self._step - 1)) & -self._step
 
     def at(self, offset: Value) -> Pointer:
         """The registers of the pair at a `pair_offset`, one for each channel. Those of the next pair follow."""
         return self._memory.offset(-pair_offset(self._start.value, self._channels)).offset(offset)
 
-    def _transpose(self, x: Value, pairs: Pointer) -> None:
+    def _transpose(self, offset: Value, pairs: Pointer) -> None:
+        """From so many bytes into each row."""
         step, components, plane_bytes = self._layout
         channels = self._channels
         if step == 1:
             with lang.loop(i64(channels)) as channel:
-                pieces = self._quads(x + channel * plane_bytes, lambda quad, pixel: 4 * quad + pixel)
+                pieces = self._quads(offset + channel * plane_bytes, lambda quad, pixel: 4 * quad + pixel)
                 for number, pair in enumerate(pair for quads in pieces for quad in quads for pair in _pairs(quad)):
                     (pairs + channel)[number * channels] = pair
         else:
-            pieces = self._quads(x * step, lambda quad, pixel: pixel * step + components[quad % 3])
+            pieces = self._quads(offset, lambda quad, pixel: pixel * step + components[quad % 3])
             for piece, quads in enumerate(pieces):
                 for colour, quad in enumerate(quads[:channels]):
                     for number, pair in enumerate(_pairs(quad), 2 * piece):

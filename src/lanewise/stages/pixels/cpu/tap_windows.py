@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from lanewise import lang
 from lanewise.lang import Pointer, Ptr, Value, i32, i64, u8, u16, u32, u64
-from lanewise.stages.pixels.cpu.rows import block_lanes, column_order
+from lanewise.stages.pixels.cpu.rows import ZERO_INDEX, block_lanes, column_order
 from lanewise.stages.pixels.planes import PlaneAddress
 
 MOST_PIXELS = 384
@@ -162,7 +162,7 @@ class PlaneWindows:
         if count == 1:
             return [registers[0].view(u16)]
         order = [start + at + side for at in components for start in range(0, 16, size) for side in (0, self._step)]
-        indices = u8.x(lanes)((order + [128] * (16 - len(order))) * (lanes // 16))
+        indices = u8.x(lanes)((order + [ZERO_INDEX] * (16 - len(order))) * (lanes // 16))
         by_component = [lang.lookup_blocks(register, indices) for register in registers]
         if count == 2:
             halves = [(by_component[0], by_component[1])]

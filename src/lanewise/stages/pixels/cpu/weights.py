@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise import lang
-from lanewise.lang import Pointer, Value, Var, f64, i16, i32, i64
+from lanewise.lang import Pointer, Value, Var, f64, i16, i32, i64, u16
 from lanewise.stages.pixels import filters
 from lanewise.stages.pixels.cpu.strips import strip_rows
 
@@ -75,8 +75,8 @@ def _shifted(sums: Value, shift: Value | int) -> Value:
 
 def levels_of(lower: Value, upper: Value, shift: Value | int, *, clip: bool = True) -> Value:
     """From two registers of i32 sums, which already hold the half that rounds them."""
-    levels = lang.narrow_blocks(_shifted(lower, shift), _shifted(upper, shift), i16)
-    return lang.clamp(levels, 0, 255) if clip else levels
+    levels = lang.narrow_blocks(_shifted(lower, shift), _shifted(upper, shift), u16 if clip else i16)
+    return lang.minimum(levels, 255).view(i16) if clip else levels
 
 
 def half_level(shift: Value | int) -> Value:

@@ -19,12 +19,11 @@ from typing import Any, NamedTuple, Protocol
 
 from lanewise import lang
 from lanewise.lang import Pointer, Value, f64, i32, i64, u8, u16, u32, u64
-from lanewise.stages.pixels.cpu.rows import Room, Scratch, block_lanes
+from lanewise.stages.pixels.cpu.rows import ZERO_INDEX, Room, Scratch, block_lanes
 from lanewise.stages.pixels.cpu.source import WIDEST_WINDOW, RowLayout
 
 Fetch = Callable[[Pointer, Value], list[Value]]
 """Takes a row and a block, and gives each channel's pairs."""
-_ZERO = 0x80
 
 
 class Windows(Protocol):
@@ -185,7 +184,7 @@ class _PlanarWindows:
             distance = (starts[block] - lang.shuffle(leaders, [lane // 8 for lane in range(block_lanes())])).to(u16)
             # A column's two bytes are `distance` and `distance + 1`.
             taps = distance * 0x101 + 0x100
-            self._masks[entry] = lang.select(turn_of_column == turn.to(u16), taps, _ZERO * 0x101)
+            self._masks[entry] = lang.select(turn_of_column == turn.to(u16), taps, ZERO_INDEX * 0x101)
 
     def sweep(self, body: Callable[[Fetch], None]) -> None:
         body(self._fetch)
