@@ -42,7 +42,11 @@ def bitmask(mask: Value) -> Value:
     if trace.target().family == "arm" and mask.lanes in (32, 64):
         return _neon_bitmask(mask)
     bits = integer_type(mask.lanes, signed=False)
-    return define(bits, f"bitcast {mask.typed} to {bits.ir}").to(u64)
+    found = define(bits, f"bitcast {mask.typed} to {bits.ir}").to(u64)
+    if trace.target().family == "x86" and mask.lanes * 4 == trace.target().vector_bytes < 64:
+        # LLVM would merge the masks of several registers whose bits are joined, and pack them with slow shuffles.
+        return define(u64, f'call i64 asm "", "=r,0"({found.typed}) memory(none) nounwind willreturn')
+    return found
 
 
 def _neon_bitmask(mask: Value) -> Value:
