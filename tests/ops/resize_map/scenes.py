@@ -27,6 +27,7 @@ SCENES = [
     ((6, 8), placed(90, 40, (108, 48), left=-22, source_x=7, source_y=3)),
     ((4, 333), placed(18, 5)),
     ((4, 75), placed(47, 3, flipped=True)),
+    ((3, 5), placed(120, 3, flipped=True)),
     ((1, 1), placed(35, 20)),
     ((2, 3), placed(1, 70)),
     ((3, 300), placed(2100, 2)),

@@ -25,6 +25,11 @@ def test_every_tier_gives_the_equations_bits():
     check(awkward(1, 2, 12, 16), LETTERBOX)
 
 
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_shrunk_map_repeats_its_last_cell_beyond_the_canvas(flipped):
+    check(awkward(1, 2, 3, 200), placed(60, 4, (108, 48), left=-22, flipped=flipped), harness.EVERY_BUILD)
+
+
 def test_bands_may_cut_a_channel():
     check(noise(2, 2, 12, 16)[:, ::-1, ::-1], placed(700, 301))
 

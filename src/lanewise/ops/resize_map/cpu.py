@@ -6,7 +6,7 @@ from typing import Any
 
 from lanewise import lang
 from lanewise.authoring import Call, Plan, Program, ScratchLayout
-from lanewise.lang import Pointer, Value, f32
+from lanewise.lang import Pointer, Value, f32, u8
 from lanewise.ops.resize_map.equations import blend
 from lanewise.stages.maps.cpu import MOST_LANES, planes_in, read_line, resample
 from lanewise.stages.maps.ports import Map, MapFacts, MapForm
@@ -49,4 +49,8 @@ def kernel(call: Call, form: MapForm) -> None:
             def write(y: Value, x: Value, values: Value, count: Value) -> None:
                 (origin.offset(y * pitch) + x).store(values, count=count)
 
-            resample(line_at, source.across, source.down, (start, stop), write, blend)
+            def prefetch(y: Value, x: Value) -> None:
+                # A line that is enlarged serves two rows or more.
+                (origin.offset(y * pitch) + 2 * x).prefetch(2 * lang.native_lanes(u8), write=True)
+
+            resample(line_at, source.across, source.down, (start, stop), write, blend, prefetch)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from lanewise import lang
-from lanewise.lang import Pointer, Value, f32, i32, i64
+from lanewise.lang import Pointer, Value, f32, f64, i32, i64
 from lanewise.stages.maps.ports import Map
 from lanewise.stages.maps.sampling import Axis, lerp
 
@@ -16,6 +16,7 @@ MOST_LANES = 16
 # Frame columns that are drawn together, top to bottom. Their taps and two resampled lines stay on the stack.
 _STRIP = 2048
 _PIXEL_LANES = 32
+_BYTES_AHEAD = 2048
 
 Blend = Callable[[Value, Value, Value], Value]
 
@@ -93,12 +94,15 @@ class Picker:
 class _AlongLines:
     """Resamples lines for a strip of frame columns.
 
-    Where the map is not shrunk much, both taps of a register of columns lie within two registers of cells.
+    Where the map is not shrunk much, both taps of a register of columns lie within one window of cells. Otherwise each
+    column loads its own pair.
     """
 
     def __init__(self, across: Axis, left: Value, width: Value, blend: Blend) -> None:
         self._lanes = lanes = lang.native_lanes(f32)
-        self._cells = across.cells
+        # avx2 looks up in one register at a time, and baseline's look-up is no quicker than loads.
+        self._window = {"baseline": 0, "avx2": lanes}.get(lang.target().name, 2 * lanes)
+        self._last_cell = across.cells.to(i32) - 1
         self._blend = blend
         self._padded = (width + (_PIXEL_LANES - 1)) & -_PIXEL_LANES
         self._taps = taps = Taps(*(lang.local(element, _STRIP, align=64) for element in (i32, i32, f32)))
@@ -108,24 +112,50 @@ class _AlongLines:
         with lang.loop(0, self._padded, lanes) as x:
             lowest = lang.minimum(taps.before[x], taps.before[x + (lanes - 1)])
             highest = lang.maximum(taps.after[x], taps.after[x + (lanes - 1)])
-            self._starts[x // lanes] = lang.minimum(lowest, across.cells.to(i32) - 2 * lanes)
+            self._starts[x // lanes] = lang.minimum(lowest, across.cells.to(i32) - self._window)
             reach.value = lang.maximum(reach.value, highest - lowest)
-        self._is_near = (reach.value < 2 * lanes) & (across.cells >= 2 * lanes)
+        self._is_near = (reach.value < self._window) & (across.cells >= self._window)
+        on_last_cell = lang.var(i64, 0)
+        starts_on_last_cell = taps.before[0] == self._last_cell
+        with lang.loop(0, self._padded, lanes) as x:
+            before, after = ((table + x).load(lanes) for table in taps[:2])
+            with lang.when(self._is_near):
+                (taps.before + x).store(before - self._starts[x // lanes])
+                (taps.after + x).store(after - self._starts[x // lanes])
+            with lang.otherwise():
+                (taps.before + x).store(lang.maximum(after - 1, 0))
+                on_last_cell.value += lang.count_true(before == after)
+        edge = lang.select(starts_on_last_cell, 0, self._padded - on_last_cell.value)
+        self._edge = edge, edge + on_last_cell.value
+        """The columns with both taps on the last cell, which starts no pair. They are at one end of the strip."""
 
-    def __call__(self, cells: Pointer, resampled: Pointer) -> None:
+    def __call__(self, cells: Pointer, resampled: Pointer, prefetch: Callable[[Value], None]) -> None:
+        """`cells` has at least a register's worth."""
         lanes, taps = self._lanes, self._taps
-        count = self._padded
-        if lang.target().name != "baseline":
+
+        def store(x: Value, first: Value, second: Value) -> None:
+            prefetch(x)
+            (resampled + x).store(self._blend(first, second, (taps.fraction + x).load(lanes)))
+
+        if self._window:
             with lang.when(self._is_near), lang.loop(self._padded // lanes) as register:
                 x = register * lanes
-                start = self._starts[register]
-                near = (cells + start).load(2 * lanes)
-                first, second = (lang.lookup(near, (table + x).load(lanes) - start) for table in taps[:2])
-                (resampled + x).store(self._blend(first, second, (taps.fraction + x).load(lanes)))
-            count = lang.select(self._is_near, 0, count)
-        with lang.loop(0, count, lanes) as x:
-            first, second = (Picker(table + x, self._cells)(cells) for table in taps[:2])
-            (resampled + x).store(self._blend(first, second, (taps.fraction + x).load(lanes)))
+                near = (cells + self._starts[register]).load(self._window)
+                store(x, *(lang.lookup(near, (table + x).load(lanes)) for table in taps[:2]))
+        with lang.loop(0, lang.select(self._is_near, 0, self._padded), lanes) as x:
+            places = [cells + taps.before[x + lane] for lane in range(lanes)]
+            places[0].offset(_BYTES_AHEAD).prefetch()
+            store(x, *_pairs_at(places))
+        with lang.loop(*self._edge) as x:
+            resampled[x] = self._blend(cells[self._last_cell], cells[self._last_cell], f32(0))
+
+
+def _pairs_at(places: list[Pointer]) -> list[Value]:
+    """The cell at each place, and the next one. A pair is loaded into the 16 bytes in which its lane ends."""
+    lanes = len(places)
+    order = sorted(range(lanes), key=lambda lane: lane & 2)
+    pairs = f64.x(lanes)([places[lane].cast(f64)[0] for lane in order]).view(f32)
+    return [lang.shuffle(pairs, [2 * order.index(lane) + tap for lane in range(lanes)]) for tap in (0, 1)]
 
 
 def resample(
@@ -135,14 +165,17 @@ def resample(
     rows: tuple[Value | int, Value],
     write: Callable[[Value, Value, Value, Value], None],
     blend: Blend = lerp,
+    prefetch: Callable[[Value, Value], None] = lambda y, x: None,
 ) -> None:
     """Resamples one channel for a range of the window's rows. `line_at(line)` gives a line's float32 cells.
 
     `write(y, x, values, count)` stores a vector, or `count` lanes if that is fewer. Some pixels are written twice.
+    `prefetch(y, x)` is called for each register while a line is resampled, when the memory is otherwise idle.
     """
     # An even line of cells is kept in the first half and an odd one in the second, so moving down replaces only one.
     lines = lang.local(f32, 2 * _STRIP, align=64)
     cached = lang.local(i32, 2)
+    registers = _PIXEL_LANES // lang.native_lanes(f32)
     with lang.loop(0, across.length, _STRIP) as left:
         width = lang.minimum(across.length - left, _STRIP)
         along_line = _AlongLines(across, left, width, blend)
@@ -152,10 +185,13 @@ def resample(
             with lang.loop(above, below + 1) as line:
                 lang.next_iteration(cached[line & 1] == line)
                 cached[line & 1] = line
-                along_line(line_at(line), lines + (line & 1) * _STRIP)
+                along_line(line_at(line), lines + (line & 1) * _STRIP, lambda x: prefetch(y, left + x))
+            fractions = f32.x(_PIXEL_LANES // registers)(lower_fraction)
             top = lines + (above & 1) * _STRIP
             bottom = lines + (below & 1) * _STRIP
             with lang.loop(0, width, _PIXEL_LANES) as wanted:
                 x = lang.maximum(lang.minimum(wanted, width - _PIXEL_LANES), 0)
-                values = blend((top + x).load(_PIXEL_LANES), (bottom + x).load(_PIXEL_LANES), lower_fraction)
+                upper, lower = (lang.split((line + x).load(_PIXEL_LANES), registers) for line in (top, bottom))
+                # By registers, since LLVM would pack a blend's masks only to unpack them again.
+                values = lang.concat(*(blend(*both, fractions) for both in zip(upper, lower, strict=True)))
                 write(y, left + x, values, width)
