@@ -67,6 +67,7 @@ INSTRUCTIONS = {
     "pmulhu.w.512": (_vpmulh, u16, u16, u16),
     "pmul.hr.sw.512": (_vpmulhrsw, i16, i16, i16),
     "packssdw.512": (functools.partial(_vpack, -32768, 32767), i16, i32, i32),
+    "packusdw.512": (functools.partial(_vpack, 0, 65535), u16, i32, i32),
     "packuswb.512": (functools.partial(_vpack, 0, 255), u8, i16, i16),
     **{f"permvar.{name}.512": (_vperm, *[t] * 3) for name, t in {"qi": u8, "hi": u16, "si": u32, "di": u64}.items()},
     **{f"vpermi2var.{name}.512": (_vpermi2, *[t] * 4) for name, t in {"qi": u8, "hi": u16, "d": u32, "q": u64}.items()},

@@ -1,6 +1,7 @@
 """The operations that stay within 16-byte blocks, against NumPy."""
 
 import numpy as np
+import pytest
 
 from lanewise import lang
 from tests.lang.evaluation import ROWS, check, operands
@@ -29,11 +30,15 @@ def test_widen_blocks_extends_with_zeros():
     check(lang.widen_blocks, reference, [operands(size // n, f"uint{8 * n}") for n in (1, 2) for size in SIZES])
 
 
-def test_narrow_blocks_saturates_and_undoes_widen_blocks():
+@pytest.mark.parametrize(
+    ("wide", "narrow", "element"),
+    [("int16", "uint8", lang.u8), ("int32", "int16", lang.i16), ("int32", "uint16", lang.u16)],
+)
+def test_narrow_blocks_saturates_and_undoes_widen_blocks(wide, narrow, element):
     def reference(lower, upper):
-        narrow = np.iinfo(np.uint8 if lower.itemsize == 2 else np.int16)
+        limits = np.iinfo(narrow)
         blocks = [half.reshape(ROWS, -1, 16 // half.itemsize) for half in (lower, upper)]
-        return np.concatenate(blocks, -1).reshape(ROWS, -1).clip(narrow.min, narrow.max).astype(narrow.dtype)
+        return np.concatenate(blocks, -1).reshape(ROWS, -1).clip(limits.min, limits.max).astype(narrow)
 
-    cases = [operands(size // n, f"int{8 * n}", f"int{8 * n}") for n in (2, 4) for size in SIZES]
-    check(lambda a, b: lang.narrow_blocks(a, b, lang.u8 if a.type.bits == 16 else lang.i16), reference, cases)
+    cases = [operands(size // np.dtype(wide).itemsize, wide, wide) for size in SIZES]
+    check(lambda a, b: lang.narrow_blocks(a, b, element), reference, cases)

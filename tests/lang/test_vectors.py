@@ -157,10 +157,11 @@ def test_concat_and_interleave_join_vectors():
     def interleaved(*rows):
         return np.stack(rows, 2).reshape(ROWS, -1)
 
+    shapes = [("uint8", 3), ("uint8", 32), ("int16", 16), ("float32", 16), ("uint64", 4)]
     check(
         lambda a, b, c: [lang.concat(a[:1], b, c[:2]), lang.interleave(a, b), lang.interleave(a, b, c)],
         lambda a, b, c: [np.hstack([a[:, :1], b, c[:, :2]]), interleaved(a, b), interleaved(a, b, c)],
-        [operands(lanes, *[dtype] * 3) for dtype, lanes in [("uint8", 3), ("uint8", 32), ("float32", 16)]],
+        [operands(lanes, *[dtype] * 3) for dtype, lanes in shapes],
     )
 
 

@@ -152,6 +152,18 @@ def test_yuv_equals_opencv(source, code):
     )
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("span", ["limited", "full"])
+@pytest.mark.parametrize("matrix", ["bt601", "bt709"])
+def test_every_yuv_triple(matrix, span):
+    pre = lw.Preprocess(source="yuyv", matrix=matrix, range=span, fit="pad", dtype="uint8", layout="nhwc")
+    v, y = np.indices((256, 256), np.uint8)
+    for u in range(256):
+        frame = np.stack([y, np.where(y % 2, v, u)], 2)
+        expected = reference.yuv_to_rgb(y, np.full_like(v, u), v, matrix, span)
+        np.testing.assert_array_equal(pre(frame)[0][0], expected)
+
+
 @pytest.mark.parametrize(
     ("matrix", "span", "red"),
     [

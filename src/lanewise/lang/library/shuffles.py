@@ -46,8 +46,30 @@ def interleave(*vectors: Value) -> Value:
     """a0, b0, c0, a1, b1, c1, ... from a, b, c."""
     require_vectors("interleave", vectors)
     lanes = vectors[0].lanes
-    joined = concat(*(coerce(vector, vectors[0].type) for vector in vectors))
-    return shuffle(joined, [part * lanes + lane for lane in range(lanes) for part in range(len(vectors))])
+    vectors = tuple(coerce(vector, vectors[0].type) for vector in vectors)
+    registers, rest = divmod(vectors[0].type.size, trace.target().vector_bytes)
+    if len(vectors) == 3 and trace.target().name == "avx2" and vectors[0].type.bits >= 16 and not rest:
+        # LLVM's own shuffle is a third longer.
+        return concat(*map(_interleaved_triple, *(split(vector, registers) for vector in vectors)))
+    return shuffle(concat(*vectors), [part * lanes + lane for lane in range(lanes) for part in range(len(vectors))])
+
+
+def _interleaved_triple(*registers: Value) -> Value:
+    """Each register is permuted once, since a lane of the three results takes from each of them once.
+
+    a0 a3 a2 a1        a0 b0 c0 a1
+    b1 b0 b3 b2   ->   b1 c1 a2 b2
+    c2 c1 c0 c3        c2 a3 b3 c3
+    """
+    lanes = registers[0].lanes
+    order = sorted(range(lanes), key=lambda lane: 3 * lane % lanes)
+    patterns = [[order[(lane - part) % lanes] for lane in range(lanes)] for part in range(3)]
+    a, b, c = map(shuffle, registers, patterns)
+    results = []
+    for first in range(0, 3 * lanes, lanes):
+        takes = [[lane + lanes * ((first + lane) % 3 == part) for lane in range(lanes)] for part in (1, 2)]
+        results.append(pick_lanes(pick_lanes(a, b.ir, takes[0]), c.ir, takes[1]))
+    return concat(*results)
 
 
 def deinterleave(vector: Value, parts: int) -> list[Value]:

@@ -37,7 +37,8 @@ class Samples(NamedTuple):
         """Some of the samples, each as two i16: `sample - 128`, and 256 times that."""
         places = [at for k in chosen for at in (self.places[k], None, None, self.places[k])]
         words = lang.shuffle(self.loaded, places).view(u16)
-        return (words - words.type([128, 128 * 256] * len(chosen))).view(i16)
+        centred: Value = words - words.type([128, 128 * 256] * len(chosen))
+        return centred.view(i16)
 
     def deep(self, shift_x: int) -> Value:
         """16-bit samples as i32, one for each pixel."""
@@ -207,6 +208,10 @@ class TurnedRows(PlaneRows):
         with lang.loop(0, columns, lanes) as x:
             left = first.offset(x * stride)
             right = left.offset((lanes - 1) * stride)
+            # No processor follows a stride of a whole row by itself.
+            with lang.loop(lanes, 2 * lanes) as k:
+                for end in (0, self._lines - 1):
+                    left.offset(k * stride + end).prefetch()
             with lang.when(self.holds(left, lines, y) & self.holds(right, lines, y)):
                 with lang.loop(0, self._lines, _SIDE) as top:
                     for below, samples in enumerate(_transposed(left + top, stride)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lanewise import lang
 from lanewise.authoring import Call
-from lanewise.lang import Pointer, Value, f32, i16, i32, i64, u8, u16, u64
+from lanewise.lang import Pointer, Value, f32, i16, i32, i64, u8, u16
 from lanewise.stages.pixels.cpu.rows import Levels, Span, block_lanes, column_order
 
 if TYPE_CHECKING:
@@ -136,12 +136,16 @@ class StoredRows:
                 zip([target.value + offset * self._pixel for target in targets], elements(block), strict=True)
             )
             if self._may_stream:
+                # LLVM would carry a vector of three channels across the branch lane by lane.
+                stores = [register for place, vector in stores for register in _registers(place, vector)]
                 with lang.when(streams):
-                    for place, vector in stores:
-                        _stream(place, vector)
+                    for place, register in stores:
+                        place.store(register, stream=True)
                     lang.next_iteration()
+            for target in targets:
+                size = lanes * self._pixel * self._element.size
+                (target.value + offset * self._pixel).offset(_BYTES_AHEAD).prefetch(size)
             for place, vector in stores:
-                place.offset(_BYTES_AHEAD).prefetch(vector.type.size)
                 place.store(vector)
         with lang.when(is_short, likely=False):
             # Mirroring a block moves its pixels to its end.
@@ -151,10 +155,10 @@ class StoredRows:
                 lang.copy_bytes(plane, stack + (number * lanes + unused * self._pixel), size)
 
 
-def _stream(place: Pointer, vector: Value) -> None:
-    size = lang.native_lanes(u8)
-    for number, register in enumerate(lang.split(vector.view(u64), vector.type.size // size)):
-        place.offset(number * size).cast(u64).store(register, stream=True)
+def _registers(place: Pointer, vector: Value) -> list[tuple[Pointer, Value]]:
+    """Each register of a vector, and where it goes."""
+    registers = lang.split(vector, vector.type.size // lang.native_lanes(u8))
+    return [(place + number * register.lanes, register) for number, register in enumerate(registers)]
 
 
 def _packed_pixels(red: Value, green: Value, blue: Value) -> Value:
