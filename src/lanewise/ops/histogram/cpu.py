@@ -20,7 +20,7 @@ _TABLES = 16
 # One cache line more than a table, for a load seems to depend on any store that is a multiple of 4,096 bytes away.
 _TABLE_PITCH = LEVELS + 16
 _BYTES_A_GRAIN = 1 << 17
-_WIDE_PIXELS = 4
+_WIDE_PIXELS = 8
 _MOST_STEP = 4
 _BYTES_AHEAD = 2048
 _LEAST_WIDTH = 16
@@ -153,8 +153,8 @@ def _count_pixels(
 def _levels(first: Pointer, pixel_stride: Value, channel_stride: Value, chunk: Chunk) -> Iterator[Value]:
     count = chunk.channels * chunk.pixels
     words = count // 4 if chunk.is_packed else 0
-    for number in range(words):
-        word = first.cast(lang.u32)[number]
+    # All are loaded before the first count. A processor may hold a load back until it knows where earlier stores go.
+    for word in [first.cast(lang.u32)[number] for number in range(words)]:
         yield from ((word >> shift) & 0xFF for shift in (0, 8, 16, 24))
     for number in range(4 * words, count):
         pixel, channel = divmod(number, chunk.channels)
