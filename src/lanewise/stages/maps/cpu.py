@@ -16,7 +16,7 @@ MOST_LANES = 16
 # Frame columns that are drawn together, top to bottom. Their taps and two resampled lines stay on the stack.
 _STRIP = 2048
 _PIXEL_LANES = 32
-_BYTES_AHEAD = 2048
+_BYTES_AHEAD = 4096
 
 Blend = Callable[[Value, Value, Value], Value]
 
@@ -134,12 +134,12 @@ class _AlongLines:
         lanes, taps = self._lanes, self._taps
 
         def store(x: Value, first: Value, second: Value) -> None:
-            prefetch(x)
             (resampled + x).store(self._blend(first, second, (taps.fraction + x).load(lanes)))
 
         if self._window:
             with lang.when(self._is_near), lang.loop(self._padded // lanes) as register:
                 x = register * lanes
+                prefetch(x)
                 near = (cells + self._starts[register]).load(self._window)
                 store(x, *(lang.lookup(near, (table + x).load(lanes)) for table in taps[:2]))
         with lang.loop(0, lang.select(self._is_near, 0, self._padded), lanes) as x:
@@ -170,7 +170,7 @@ def resample(
     """Resamples one channel for a range of the window's rows. `line_at(line)` gives a line's float32 cells.
 
     `write(y, x, values, count)` stores a vector, or `count` lanes if that is fewer. Some pixels are written twice.
-    `prefetch(y, x)` is called for each register while a line is resampled, when the memory is otherwise idle.
+    `prefetch(y, x)` is called for each register while a line is enlarged, when the memory is otherwise idle.
     """
     # An even line of cells is kept in the first half and an odd one in the second, so moving down replaces only one.
     lines = lang.local(f32, 2 * _STRIP, align=64)
