@@ -43,6 +43,16 @@ def test_a_value_near_a_tie_is_exact_when_no_neighbour_forces_a_division():
         harness.assert_same_bits(lw.quantize(x, scale, -2), reference.quantize(x, scale, -2, "int8"), str(scale))
 
 
+@pytest.mark.parametrize(("count", "reach"), [(3, 2000), pytest.param(60, 66000, marks=pytest.mark.full)])
+def test_16_bit_codes_near_a_tie_are_exact_for_any_scale(count, reach):
+    edges = [1e-45, 1e-39, 2.0**-61, 2.0**-60, 2.0**60, 2.0**61, 3.4e38, np.nextafter(np.float32(2), 0)]
+    for scale in [*edges, *np.exp(np.random.default_rng(0).normal(0, 9, count))]:
+        x = near_every_step(scale, reach)
+        for zero_point, dtype in ((0, "uint16"), (32767, "int16")):
+            expected = reference.quantize(x, scale, zero_point, dtype)
+            harness.assert_same_bits(lw.quantize(x, scale, zero_point, dtype=dtype), expected, str(scale))
+
+
 @pytest.mark.parametrize("source", ["float16", "bfloat16"])
 def test_every_16_bit_input(source):
     check(np.arange(1 << 16, dtype=np.uint16).view(source), 0.037, 100, "uint8")
