@@ -68,7 +68,7 @@ def check_first_use(programs, folder):
     run(programs / "python", "-I", "-W", "error", Path(__file__).with_name("first_use.py"), cwd=folder)
     lanewise = programs / "lanewise"
     assert "detect" in run(lanewise, "--help", cwd=folder).stdout
-    assert "An .onnx file" in run(lanewise, "detect", "--help", cwd=folder).stdout
+    assert ".onnx or .tflite" in run(lanewise, "detect", "--help", cwd=folder).stdout
     assert "preproc" in json.loads(run(lanewise, "info", "--json", cwd=folder).stdout)["operations"]
     run(lanewise, "ptx", "check", "kernel.ptx", cwd=folder)
     options = "--frame 320x240 --head 1x8400x85 --name camera --tier neon --system linux --output exports"
@@ -95,16 +95,17 @@ def test_it_works_with_no_extra_and_says_which_one_a_command_needs(python, origi
     for name in ("model.onnx", "photo.png"):
         (tmp_path / name).write_bytes(b"never read")
     commands = "detect model.onnx photo.png -p yolox", "inspect model.onnx", "preprocess photo.png -p yolox -o out"
-    for command in commands:
+    for command, extra in zip(commands, ("onnx", "onnx", "images"), strict=True):
         refusal = run(programs / "lanewise", *command.split(), cwd=tmp_path, status=1)
-        assert 'pip install "lanewise[onnx]"' in refusal.stderr
+        assert f'pip install "lanewise[{extra}]"' in refusal.stderr
 
 
 def test_it_works_with_the_lowest_version_of_every_dependency(wheel, tmp_path):
     from PIL import Image
 
     stated = [*PROJECT["dependencies"], *(one for extra in PROJECT["optional-dependencies"].values() for one in extra)]
-    lowest = ["==".join(re.match(r"([\w-]+)>=([\d.]+)", requirement).groups()) for requirement in stated]
+    others = sorted({requirement for requirement in stated if not requirement.startswith("lanewise[")})
+    lowest = ["==".join(re.match(r"([\w-]+)>=([\d.]+)", requirement).groups()) for requirement in others]
     programs = install(find_python(OLDEST, tmp_path), tmp_path, "--only-binary", ":all:", wheel, *lowest)
     check_first_use(programs, tmp_path)
     Image.new("RGB", (40, 30)).save(tmp_path / "photo.png")

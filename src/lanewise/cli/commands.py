@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -56,6 +56,13 @@ JsonLines = Annotated[bool, typer.Option("--json", help="Print one line of JSON 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
+def _find(*arguments: Any, output: Path | None = None) -> NoReturn:
+    # This needs Pillow, so it follows the model: the extra that a missing engine names brings both.
+    from lanewise.cli.detect import find
+
+    raise typer.Exit(find(*arguments, output=output))
+
+
 @app.command()
 def detect(
     model: Model,
@@ -100,7 +107,6 @@ def detect(
         lanewise detect yolo11n.onnx aerial.jpg --classes car,truck --tile 640
         lanewise detect yolo11n.onnx thermal.tiff --percentiles 1,99
     """
-    from lanewise.cli.detect import find
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.reports import DetectionReport
     from lanewise.cli.settings import parse_changes, parse_classes, parse_window
@@ -110,7 +116,7 @@ def detect(
     options = {"keep_classes": classes and parse_classes(classes), **parse_window(window, percentiles)}
     keywords = parse_changes(changes, score=score, iou=iou, **options)
     pipeline = Pipeline(model, preset, keywords, target.value, labels=labels, tile=tile, tile_overlap=tile_overlap)
-    raise typer.Exit(find(pipeline, DetectionReport(pipeline, coco, annotations), inputs, draw, as_json))
+    _find(pipeline, DetectionReport(pipeline, coco, annotations), inputs, draw, as_json)
 
 
 @app.command()
@@ -132,13 +138,12 @@ def keypoints(
     \b
         lanewise keypoints xfeat.onnx photo.jpg -p xfeat --set max_points=500 --draw out/
     """
-    from lanewise.cli.detect import find
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.reports import KeypointReport
     from lanewise.cli.settings import parse_changes
 
     pipeline = Pipeline(model, preset, parse_changes(changes, score=score), target.value)
-    raise typer.Exit(find(pipeline, KeypointReport(pipeline, descriptors), inputs, draw, as_json))
+    _find(pipeline, KeypointReport(pipeline, descriptors), inputs, draw, as_json)
 
 
 @app.command()
@@ -161,13 +166,12 @@ def classify(
         lanewise classify yolo11n-cls.onnx photos/ --top 3
         lanewise classify resnet50.onnx photo.jpg --preset classifier --labels imagenet.txt
     """
-    from lanewise.cli.detect import find
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.reports import ClassReport
     from lanewise.cli.settings import parse_changes
 
     pipeline = Pipeline(model, preset, parse_changes(changes, top_k=top), target.value, labels=labels)
-    raise typer.Exit(find(pipeline, ClassReport(pipeline), inputs, draw, as_json))
+    _find(pipeline, ClassReport(pipeline), inputs, draw, as_json)
 
 
 @app.command()
@@ -193,13 +197,12 @@ def segment(
         lanewise segment selfie_segmentation.tflite call.mp4 --draw out/
         lanewise segment segformer/ photos/ --output labels/
     """
-    from lanewise.cli.detect import find
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.reports import SegmentationReport
     from lanewise.cli.settings import parse_changes
 
     pipeline = Pipeline(model, preset, parse_changes(changes, score=score), target.value, labels=labels)
-    raise typer.Exit(find(pipeline, SegmentationReport(pipeline), inputs, draw, as_json, output=output))
+    _find(pipeline, SegmentationReport(pipeline), inputs, draw, as_json, output=output)
 
 
 @app.command()
@@ -220,13 +223,12 @@ def depth(
     \b
         lanewise depth depth_anything.onnx photo.jpg --preset depth_anything --output depths/
     """
-    from lanewise.cli.detect import find
     from lanewise.cli.pipeline import Pipeline
     from lanewise.cli.reports import DepthReport
     from lanewise.cli.settings import parse_changes
 
     pipeline = Pipeline(model, preset, parse_changes(changes), target.value)
-    raise typer.Exit(find(pipeline, DepthReport(pipeline), inputs, draw, as_json, output=output))
+    _find(pipeline, DepthReport(pipeline), inputs, draw, as_json, output=output)
 
 
 @app.command()
