@@ -314,9 +314,9 @@ def test_files_and_frames_are_released_without_the_garbage_collector(tmp_path):
             loop = iter(video)
             next(loop)
         assert (list(loop), dropped(), len(os.listdir("/proc/self/fd"))) == ([], None, before)
-        held = sum(isinstance(each, av.VideoFrame) for each in gc.get_objects())
+        held = sum(type(each) is av.VideoFrame for each in gc.get_objects())
         assert len(times_of(path)) == 30
-        assert sum(isinstance(each, av.VideoFrame) for each in gc.get_objects()) <= held + 1
+        assert sum(type(each) is av.VideoFrame for each in gc.get_objects()) <= held + 1
     finally:
         gc.enable()
 

@@ -61,14 +61,19 @@ MAP, QUADS = np.ones((1, 1, 8, 8), np.float32), np.float32([[[0, 0], [4, 0], [4,
 SIZES = {"width": 8, "height": 8}
 AFFINE = {"scale": 0.5, "zero_point": 0, "axis": None, "out": None}
 # Each call, and good values for its arguments.
-MAP = {"geometry": lw.Geometry.identity(width=9, height=7), "head_layout": None, "head_quant": None, "out": None}
+MAP_KEYWORDS = {
+    "geometry": lw.Geometry.identity(width=9, height=7),
+    "head_layout": None,
+    "head_quant": None,
+    "out": None,
+}
 CALLS = {
     "cast": (lw.cast, {"x": X, "dtype": "float16", "out": None, "saturate": False}),
     "quantize": (lw.quantize, {"x": X, "dtype": "int8", "rounding": "nearest", **AFFINE}),
     "dequantize": (lw.dequantize, {"q": Q, "dtype": "float32", **AFFINE}),
     "histogram": (lw.histogram, {"image": FRAME, "out": None}),
-    "label_map": (lw.label_map, {"logits": X, "threshold": 0.5, **MAP}),
-    "resize_map": (lw.resize_map, {"values": X, **MAP}),
+    "label_map": (lw.label_map, {"logits": X, "threshold": 0.5, **MAP_KEYWORDS}),
+    "resize_map": (lw.resize_map, {"values": X, **MAP_KEYWORDS}),
     "nms": (
         lw.nms,
         {"boxes_xyxy": X, "scores": X[:, 0], "iou": 0.5, "class_id": Q[:, 0], "max_output": None, "rotated": False},

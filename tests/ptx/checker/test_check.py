@@ -104,6 +104,7 @@ ILLEGAL = {
     "{ .reg .b32 inner; } mov.b32 inner, 1;": "`inner` is not declared",
     "{ .param .b32 b; call (b), twice; }": "`twice` has 1 argument, not 0",
     "{ .param .b64 a; .param .b32 b; call (b), twice, (a); }": "`a` does not have the type and size of `x`",
+    "{ .param .b32 b; .param .texref a; call (b), twice, (a); }": "`a`",
     "elect.sync _|%p0, -1;": "needs sm_90 or above, but the target is sm_80",
     "wgmma.fence.sync.aligned;": "needs sm_90a",
     "shfl.bfly.b32 %r0, %r1, 1, 31;": r"withdrawn in PTX ISA 6\.4",

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from lanewise.ptx import table
 from lanewise.ptx.checker.scope import Declaration, Problem, Scope
 from lanewise.ptx.table import Kind, Role
+from lanewise.ptx.table.types import TYPE_NAMES
 from lanewise.ptx.text import tree
 
 _COMPONENTS = {letter: index for letters in ("xyzw", "rgba") for index, letter in enumerate(letters)}
@@ -205,6 +206,9 @@ def holds(register: str, wanted: str, *, wider: bool = False) -> bool:
         return register == wanted
     if register == wanted:
         return True
+    if register not in _REGISTER_BITS or wanted not in TYPE_NAMES:
+        # A parameter may have a type that no register has, such as a texture's.
+        return False
     size, wanted_size = _REGISTER_BITS[register], table.bits(wanted)
     if size < wanted_size or (size > wanted_size and not wider):
         return False
