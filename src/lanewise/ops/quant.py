@@ -29,15 +29,13 @@ def validate(ports: Ports[Params]) -> Plan[Elementwise]:
 
 
 def kernel(loop: Loop, rounding: Rounding) -> None:
-    multiplies = lang.target().has_fma and rounding == "nearest" and loop.has_uniform_coefficients
-    # The larger quotients of 16-bit codes come near a tie too often for the two products to pay.
-    by_products = multiplies and loop.result.bits == 8
+    has_fma = lang.target().has_fma
+    # The larger quotients of 16-bit codes come near a tie too often for the short cut to pay.
+    by_products = has_fma and rounding == "nearest" and loop.result.bits == 8 and loop.has_uniform_coefficients
 
     def equation(x: Value, scale: Value, zero_point: Value) -> Value:
         if by_products and x.lanes:
             return conversion.quantize_by_products(x, scale, zero_point, loop.result)
-        if multiplies and x.lanes and not loop.on_device:
-            return conversion.quantize_by_correction(x, scale, zero_point, loop.result)
         return conversion.quantize(x, scale, zero_point, loop.result, rounding)
 
     loop.store(equation, lanes=lang.native_lanes(loop.result if by_products else lang.i16))

@@ -115,32 +115,6 @@ def quantize(
     return (lang.round_small(clamped) + offset).to(element)
 
 
-def corrected_quotient(x: Value, divisor: Value) -> Value:
-    """`x / divisor` with no division of `x`, provided that no step overflows or underflows.
-
-    One correction by the exact remainder rounds as dividing does (Brisebarre, Muller and Raina, 2004).
-    """
-    reciprocal = 1.0 / divisor
-    estimate = x * reciprocal
-    return lang.fma(lang.fma(-estimate, divisor, x), reciprocal, estimate)
-
-
-def quantize_by_correction(x: Value, scale: Value, zero_point: Value, element: lang.Type) -> Value:
-    """`quantize` of a vector to nearest, which divides only if the scale is extreme.
-
-    The limits times the scale give the limits again, and a quotient so small that a step underflows rounds to 0 anyway.
-    """
-    code = lang.var(i32.x(x.lanes))
-    with lang.when(lang.all_true((scale >= 2.0**-60) & (scale <= 2.0**60)), likely=True):
-        number = lang.select(x.to(f32) == x.to(f32), x.to(f32), 0.0)
-        clamped = lang.clamp(number, *((limit - zero_point).to(f32) * scale for limit in element.limits))
-        code.value = lang.round_small(corrected_quotient(clamped, scale)) + zero_point
-    with lang.otherwise():
-        code.value = quantize(x, scale, zero_point, element).to(i32)
-    codes: Value = code.value.to(element)
-    return codes
-
-
 def quantize_by_products(x: Value, scale: Value, zero_point: Value, element: lang.Type) -> Value:
     """`quantize` of a vector to nearest, which divides only where a lane is close to a tie.
 

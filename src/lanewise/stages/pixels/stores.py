@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from lanewise import lang
 from lanewise.authoring import InvalidRequest, TensorSpec, require_dtype
 from lanewise.lang import Value, f32, f64, i32, i64
-from lanewise.stages.conversion import corrected_quotient, quantize
+from lanewise.stages.conversion import quantize
 from lanewise.stages.pixels.cpu import patches
 from lanewise.stages.pixels.cpu.rows import Room, Scratch
 from lanewise.stages.pixels.cpu.store import StoredRows
@@ -45,7 +45,10 @@ class Division(Stage):
         if not (self.is_moderate and level.lanes and lang.target().has_fma):
             value: Value = centred / std
             return value
-        return corrected_quotient(centred, std)
+        # One correction by the exact remainder rounds as dividing does (Brisebarre, Muller and Raina, 2004).
+        reciprocal = 1.0 / std
+        estimate = centred * reciprocal
+        return lang.fma(lang.fma(-estimate, std, centred), reciprocal, estimate)
 
 
 class Store(Stage):
