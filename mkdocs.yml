@@ -89,6 +89,7 @@ nav:
       - support.md
       - limits.md
       - performance.md
+      - performance-avx512.md
   - For maintainers:
       - architecture.md
       - testing.md
